@@ -1,1 +1,88 @@
+"""A TCP link that knows when its peer is gone, comes back by itself and loses nothing."""
+
+from .link.address import Address
+from .link.connector import Connector, connect, peek
+from .link.endpoint import Endpoint, UnconfirmedError
+from .link.events import (
+    AcceptFailed,
+    Batch,
+    Change,
+    Connecting,
+    DialFailed,
+    Disconnected,
+    Dropped,
+    DropReason,
+    Event,
+    Finished,
+    Gap,
+    GaveUp,
+    Linked,
+    Listening,
+    Message,
+    Notice,
+    Presence,
+    Reason,
+    Reconnecting,
+    Rejected,
+    Resending,
+    Skipped,
+)
+from .link.listener import DEFAULT_MAX_PEERS, MAX_UNJOINED, Listener, listen
+from .link.settings import Options, UnprotectedError
+from .link.state import Peer
+from .link.statistics import PeerStatistics, Statistics
+from .link.tcp import Network
+from .link.tls import KeyFileError, Tls, generate_key
+from .protocol.lines import LineBuffer
+from .protocol.records import MAX_MESSAGE
+from .timing import Suspended, WallStepped
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "DEFAULT_MAX_PEERS",
+    "MAX_MESSAGE",
+    "MAX_UNJOINED",
+    "AcceptFailed",
+    "Address",
+    "Batch",
+    "Change",
+    "Connecting",
+    "Connector",
+    "DialFailed",
+    "Disconnected",
+    "DropReason",
+    "Dropped",
+    "Endpoint",
+    "Event",
+    "Finished",
+    "Gap",
+    "GaveUp",
+    "KeyFileError",
+    "LineBuffer",
+    "Linked",
+    "Listener",
+    "Listening",
+    "Message",
+    "Network",
+    "Notice",
+    "Options",
+    "Peer",
+    "PeerStatistics",
+    "Presence",
+    "Reason",
+    "Reconnecting",
+    "Rejected",
+    "Resending",
+    "Skipped",
+    "Statistics",
+    "Suspended",
+    "Tls",
+    "UnconfirmedError",
+    "UnprotectedError",
+    "WallStepped",
+    "connect",
+    "generate_key",
+    "listen",
+    "peek",
+]

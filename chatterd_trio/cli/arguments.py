@@ -1,0 +1,170 @@
+"""The commands and their options. A usage error exits 2."""
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from typing import Final
+
+from .. import DEFAULT_MAX_PEERS, Address, __version__
+
+_EXAMPLES: Final = """\
+examples:
+  pipe a file, through any number of dropped connections:
+    chatterd-trio listen  --name A --addr 127.0.0.1:9000 --raw --once > out
+    chatterd-trio connect --name B --peer A@127.0.0.1:9000 --raw --exit-on-eof < in
+
+  chat between hosts (copy link.pem to each):
+    chatterd-trio keygen link.pem
+    chatterd-trio listen  --name A --addr 0.0.0.0:9000 --key link.pem --relay --ui
+    chatterd-trio connect --name B --peer A@host-a:9000 --key link.pem --ui
+
+`chatterd-trio COMMAND --help` lists a command's options."""
+
+# Their values may begin with a dash, which argparse takes for a flag. So they are marked with a
+# character that no argument can hold.
+_FREE_TEXT_FLAGS: Final = ("--message", "--name", "--peer")
+_MARK: Final = "\0"
+
+
+def _mark_free_text(argv: Sequence[str]) -> Iterator[str]:
+    words = iter(argv)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if (
+            flag in _FREE_TEXT_FLAGS
+            and (text := value if equals else next(words, None)) is not None
+        ):
+            yield f"{flag}={_MARK}{text}"
+        else:
+            yield word
+
+
+def _free_text(value: str) -> str:
+    return value.removeprefix(_MARK)
+
+
+def _integer(least: int, most: int | None = 10**12) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isascii() and text.isdigit()) or int(text) < least:
+            raise argparse.ArgumentTypeError(f"expected an integer from {least}, not {text!r}")
+        if most is not None and int(text) > most:
+            raise argparse.ArgumentTypeError(f"{text} is too large; the most is {most}")
+        return int(text)
+
+    return parse
+
+
+def _address(text: str) -> Address:
+    try:
+        return Address.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _number(group: argparse._ActionsContainer, flag: str, default: int | None, about: str) -> None:
+    about += "" if default is None else f" (default {default})"
+    group.add_argument(flag, type=_integer(1), default=default, metavar="N", help=about)
+
+
+def _switch(group: argparse._ActionsContainer, *flags: str, about: str) -> None:
+    group.add_argument(*flags, action="store_true", help=about)
+
+
+def _security(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("security (an address that is not loopback needs one kind)")
+    group.add_argument("--key", metavar="FILE", help="TLS with a file from keygen, at both ends")
+    group.add_argument("--tls-cert", metavar="FILE", help="TLS with a PKI: our certificate")
+    group.add_argument("--tls-key", metavar="FILE", help="its private key")
+    group.add_argument("--tls-ca", metavar="FILE", help="who signs the peers' certificates")
+    _switch(group, "--plaintext", about="no protection, as v3 programs need")
+
+
+def _link(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--name", required=True, type=_free_text, help="our name, 1 to 255 bytes")
+    link = parser.add_argument_group("link")
+    _number(link, "--heartbeat-ms", 1000, "period of our PINGs")
+    _number(link, "--timeout-ms", 3000, "silence after which a peer is dead")
+    _number(link, "--backoff-ms", 200, "first backoff window")
+    _number(link, "--max-backoff-ms", 5000, "largest backoff window")
+    link.add_argument("--seed", type=_integer(0, None), metavar="S", help="repeat the same delays")
+    link.add_argument("--message", type=_free_text, metavar="TEXT", help="send this on each link")
+    _number(link, "--buffer-bytes", 8 << 20, "how much may be unconfirmed")
+    _security(parser)
+    streams = parser.add_argument_group("input and output")
+    _switch(streams, "-n", "--no-stdin", about="leave stdin unread")
+    form = streams.add_mutually_exclusive_group()
+    _switch(form, "--raw", about="only the peers' bytes on stdout; status lines on stderr")
+    _switch(form, "--json", about="one JSON object for each event")
+    _switch(form, "--ui", about="a chat screen")
+    _switch(streams, "--timestamps", about="both clocks before each text line")
+    _switch(streams, "-v", "--verbose", about="trace frames on stderr")
+    streams.add_argument("--metrics", type=_address, metavar="HOST:PORT", help="serve /metrics")
+
+
+def _listen(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--addr", required=True, metavar="HOST:PORT", help="port 0 picks a free one"
+    )
+    _link(parser)
+    _switch(parser, "--once", about="serve one link, and exit when it has finished")
+    _switch(parser, "--relay", about="pass what a peer says to all the others")
+    _number(parser, "--max-peers", DEFAULT_MAX_PEERS, "most peers linked at once")
+    _number(parser, "--keep-absent-ms", 3_600_000, "how long lines are kept for an absent peer")
+
+
+def _connect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--peer", required=True, type=_free_text, metavar="NAME@HOST:PORT", help="the listener"
+    )
+    _link(parser)
+    _switch(parser, "--exit-on-eof", about="exit once all of stdin is confirmed")
+    _switch(parser, "--fast-redial", about="redial on EOF or a reset, without the timeout")
+    _number(parser, "--give-up-ms", None, "exit 1 after this long without a link")
+
+
+def _wait(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("--file", metavar="PATH", help="until it exists")
+    what.add_argument("--peer", type=_free_text, metavar="NAME@HOST:PORT", help="until it answers")
+    _number(parser, "--budget-ms", 30000, "exit 1 after this long")
+    _security(parser)
+
+
+def _keygen(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="must not exist yet")
+
+
+def _clockprobe(parser: argparse.ArgumentParser) -> None:
+    samples = _integer(1, 1_000_000)
+    parser.add_argument("--samples", type=samples, metavar="N", help="time each wait N times")
+    _switch(parser, "--json", about="print one JSON object")
+
+
+_COMMANDS: Final = {
+    "listen": (_listen, "take peers on an address"),
+    "connect": (_connect, "keep a link to a listener"),
+    "wait": (_wait, "wait for a file or a listener, for scripts"),
+    "keygen": (_keygen, "make a key file for --key"),
+    "clockprobe": (_clockprobe, "measure this machine's clocks and timers"),
+}
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The result's `usage_error` reports a mistake that is found later."""
+    parser = argparse.ArgumentParser(
+        prog="chatterd-trio",
+        description="A TCP link that knows when its peer is gone, comes back and loses nothing.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"chatterd-trio {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (add_options, about) in _COMMANDS.items():
+        command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        command.set_defaults(usage_error=command.error)
+        if name in argv:
+            add_options(command)
+    args, unknown = parser.parse_known_args(list(_mark_free_text(argv)))
+    if unknown:
+        args.usage_error(f"unrecognized arguments: {' '.join(unknown).replace(_MARK, '')}")
+    return args

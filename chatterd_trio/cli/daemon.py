@@ -1,0 +1,230 @@
+"""A run of `listen` or `connect`: its tasks, its signals, and how it ends."""
+
+import contextlib
+import logging
+import os
+import signal
+from argparse import Namespace
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Final, Protocol
+
+import trio
+
+from .. import (
+    Connector,
+    Disconnected,
+    Endpoint,
+    Finished,
+    GaveUp,
+    KeyFileError,
+    Linked,
+    Notice,
+    Tls,
+    UnconfirmedError,
+)
+from . import metrics
+from .failure import Failure, lines
+from .pipes import Pipes
+from .stderr import Stderr
+from .systemd import Notifier
+from .wording import Wording
+
+_DRAIN: Final = 1.0
+_LAST_OUTPUT: Final = 0.3
+_SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+
+
+class Front(Protocol):
+    """What faces the user: the pipes, or the screen. Its tasks may raise Failure."""
+
+    async def show(self) -> None:
+        """Show events, until the endpoint is closed and all have been shown."""
+
+    async def take_input(self) -> None:
+        """Send what the user gives. Returning asks for a clean end."""
+
+    async def watch(self) -> None:
+        """Whatever else must run until the very end."""
+
+    async def send_rest(self) -> None:
+        """Send what `take_input` held when it was cancelled."""
+
+    def count_unsent(self) -> int: ...
+
+    async def abandon(self) -> None:
+        """Close the endpoint at a good moment, which must come soon."""
+
+    async def say_goodbye(self) -> None: ...
+
+
+async def run(
+    args: Namespace, block: contextlib.AbstractAsyncContextManager[Endpoint], tls: Tls | None
+) -> int:
+    stderr = Stderr(timestamps=args.timestamps)
+    if args.verbose:
+        logger = logging.getLogger("chatterd_trio")
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(stderr)
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    hang_up = () if under_nohup and tls is None else (signal.SIGHUP,)
+    with trio.open_signal_receiver(*_SIGNALS, *hang_up) as signals, Notifier() as notifier:
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                endpoint = await stack.enter_async_context(block)
+            except OSError as error:
+                reason = (
+                    os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+                )
+                raise Failure(f"cannot listen on {args.addr}: {reason or error}") from None
+            daemon = _Daemon(args, endpoint, tls, stderr, notifier)
+            await daemon.prepare()
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(stderr.run)
+                if problems := await daemon.run(signals):
+                    stderr.fail("; ".join(problems))
+                stderr.finish()
+                nursery.cancel_scope.relative_deadline = _LAST_OUTPUT
+        # What comes now would find the default handlers, and spoil a clean exit.
+        signal.pthread_sigmask(signal.SIG_BLOCK, (*_SIGNALS, *hang_up))
+    return 1 if problems else 0
+
+
+class _Daemon:
+    def __init__(
+        self,
+        args: Namespace,
+        endpoint: Endpoint,
+        tls: Tls | None,
+        stderr: Stderr,
+        notifier: Notifier,
+    ) -> None:
+        self._args = args
+        self._endpoint = endpoint
+        self._tls = tls
+        self._stderr = stderr
+        self._notifier = notifier
+        self._problems: list[str] = []
+        self._running = trio.CancelScope()  # cancelled by the first reason to stop
+        self._last_output = trio.CancelScope()
+        self._shown = trio.Event()
+        self._signalled = self._served = False
+        self._links = 0
+        self._extras: list[Callable[[], Awaitable[None]]] = [notifier.feed_watchdog]
+
+    async def prepare(self) -> None:
+        args, endpoint, stderr = self._args, self._endpoint, self._stderr
+        wording = Wording(args.name, args.peer.rpartition("@")[0] if "peer" in args else None)
+        self._front: Front
+        if args.ui:
+            from .screen import open_screen
+
+            self._front = open_screen(args, endpoint, wording, stderr, self._observe)
+        else:
+            self._front = Pipes(args, endpoint, wording, stderr, self._observe)
+        if args.metrics:
+            server = metrics.MetricsServer(endpoint)
+            stderr.say(f"metrics at http://{await server.bind(args.metrics)}/metrics")
+            self._extras.append(server.run)
+        if getattr(args, "exit_on_eof", False) and os.isatty(2) and not os.isatty(0):
+            from .progress import show_progress
+
+            self._extras.append(lambda: show_progress(endpoint, stderr))
+
+    async def run(self, signals: AsyncIterator[int]) -> list[str]:
+        """Returns what went wrong."""
+        endpoint, front = self._endpoint, self._front
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._obey, signals)
+            nursery.start_soon(self._show)
+            for task in (front.watch, *self._extras):
+                nursery.start_soon(self._contain, task)
+            self._notifier.notify("READY=1\nSTATUS=0 linked")
+            with self._running:
+                async with trio.open_nursery() as until_stopped:
+                    until_stopped.start_soon(self._stop_after, front.take_input)
+                    until_stopped.start_soon(self._stop_after, endpoint.wait_closed)
+            self._notifier.notify("STOPPING=1")
+            await self._wind_down()
+            nursery.cancel_scope.cancel()
+        if getattr(self._args, "once", False) and not (
+            self._served or self._signalled or self._problems
+        ):
+            self._problems.append("the peer left before the end of its input")
+        if unconfirmed := endpoint.statistics().unconfirmed_messages + front.count_unsent():
+            self._problems.append(f"{lines(unconfirmed)} unconfirmed")
+        return self._problems
+
+    async def _wind_down(self) -> None:
+        endpoint, front = self._endpoint, self._front
+        if self._problems:
+            await endpoint.abandon()
+            return
+        with (
+            trio.move_on_after(_DRAIN),
+            contextlib.suppress(trio.ClosedResourceError, UnconfirmedError),
+        ):
+            await front.send_rest()
+            await endpoint.flush()
+        await front.abandon()
+        # Only a signal may cut short what a plain peer sent, since nobody would send it again.
+        if self._signalled:
+            self._last_output.deadline = trio.current_time() + _LAST_OUTPUT
+        with self._last_output:
+            await self._shown.wait()
+            if self._signalled and not self._problems:
+                await self._contain(front.say_goodbye)
+        if not self._shown.is_set():
+            self._stderr.say("stdout is blocked, so not everything that arrived was printed")
+
+    async def _contain(self, task: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await task()
+        except Failure as failure:
+            if str(failure) not in self._problems:
+                self._problems.append(str(failure))
+            self._running.cancel()
+
+    async def _stop_after(self, task: Callable[[], Awaitable[None]]) -> None:
+        await self._contain(task)
+        self._running.cancel()
+
+    async def _show(self) -> None:
+        await self._contain(self._front.show)
+        self._shown.set()
+
+    def _observe(self, event: Notice) -> None:
+        match event:
+            case Linked(replaces=None):
+                self._count_links(+1)
+            case Disconnected(peer):
+                self._count_links(-1)
+                self._served |= peer.plain  # it has no other way to finish
+            case Finished():
+                self._served = True
+            case GaveUp(after):
+                self._problems.append(f"gave up after {round(after * 1000)}ms without a link")
+
+    def _count_links(self, change: int) -> None:
+        self._links += change
+        self._notifier.notify(f"STATUS={self._links} linked")
+
+    async def _obey(self, signals: AsyncIterator[int]) -> None:
+        async for number in signals:
+            if number == signal.SIGUSR1:
+                self._stderr.say(metrics.snapshot(self._endpoint))
+            elif number == signal.SIGUSR2:
+                if isinstance(self._endpoint, Connector):
+                    self._endpoint.redial_now()
+            elif number == signal.SIGHUP and self._tls and not self._args.ui:
+                self._reload(self._tls)
+            elif not self._signalled:
+                self._signalled = True
+                self._running.cancel()
+                self._last_output.deadline = trio.current_time() + 2 * _DRAIN
+
+    def _reload(self, tls: Tls) -> None:
+        try:
+            tls.reload()
+            self._stderr.say("reloaded the TLS files")
+        except KeyFileError as error:
+            self._stderr.say(f"keeping the old TLS files: {error}")

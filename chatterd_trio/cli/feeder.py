@@ -1,0 +1,83 @@
+"""From stdin to the link."""
+
+import errno
+import os
+import signal
+from typing import Final
+
+import trio
+
+from .. import MAX_MESSAGE, Endpoint, LineBuffer
+from .failure import Failure
+
+_MAX_READ: Final = 256 << 10
+_MIN_READ: Final = 4 << 10
+_RAW_LINE: Final = 1 << 20
+_FOREGROUND_POLL: Final = 0.2
+
+
+class Feeder:
+    def __init__(self, endpoint: Endpoint, *, raw: bool, buffer_bytes: int) -> None:
+        self._endpoint = endpoint
+        self._read_size = min(max(buffer_bytes, _MIN_READ), _MAX_READ)
+        self._lines = LineBuffer(_RAW_LINE if raw else MAX_MESSAGE - 2 * _MAX_READ)
+        self._ready = b""
+        self._is_terminal = os.isatty(0)
+        self._is_pollable = True
+
+    async def run(self) -> None:
+        """Send stdin to its end. If it is cancelled, `send_rest` sends what it had read."""
+        if self._is_terminal:
+            signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # a read in the background then fails
+        while chunk := await self._read():
+            self._ready = self._lines.feed(chunk)
+            await self._endpoint.send_lines(self._ready)
+            self._ready = b""
+        await self.send_rest()
+
+    async def send_rest(self) -> None:
+        self._ready += self._lines.rest()
+        if self._ready:
+            await self._endpoint.send_lines(self._ready)
+            self._ready = b""
+
+    def count_unsent(self) -> int:
+        self._ready += self._lines.rest()
+        return self._ready.count(b"\n") + (self._ready[-1:] not in b"\n")
+
+    async def _read(self) -> bytes:
+        while True:
+            await self._wait_for_input()
+            if self._is_terminal and _in_background():
+                await trio.sleep(_FOREGROUND_POLL)  # that input is for the shell
+                continue
+            try:
+                if self._is_terminal:  # another reader may have been quicker, and then this blocks
+                    return await trio.to_thread.run_sync(
+                        os.read, 0, _MAX_READ, abandon_on_cancel=True
+                    )
+                return os.read(0, self._read_size)
+            except BlockingIOError:
+                pass
+            except OSError as error:
+                if self._is_terminal and _in_background():
+                    continue
+                if self._is_terminal or error.errno == errno.EBADF:  # a hang-up, or nohup's stdin
+                    return b""
+                raise Failure(f"cannot read stdin: {error.strerror}") from None
+
+    async def _wait_for_input(self) -> None:
+        if self._is_pollable:
+            try:
+                await trio.lowlevel.wait_readable(0)
+            except PermissionError:  # epoll refuses files and /dev/null, which are always ready
+                self._is_pollable = False
+        else:
+            await trio.lowlevel.checkpoint()
+
+
+def _in_background() -> bool:
+    try:
+        return os.tcgetpgrp(0) != os.getpgrp()
+    except OSError:  # not our controlling terminal, so job control does not apply
+        return False

@@ -1,0 +1,68 @@
+"""`--json`: one object a line, all in ASCII, so that it is as safe to show as the text form."""
+
+import base64
+import json
+import re
+from json.encoder import encode_basestring_ascii
+
+import attrs
+
+from .. import Batch, DialFailed, Disconnected, Notice, Peer, Reason, Reconnecting
+from .stamps import clocks_now
+
+
+def _valid(value: object) -> object:
+    """A name may hold bytes that are not UTF-8, and many parsers refuse a lone surrogate."""
+    if isinstance(value, str):
+        return value.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return [_valid(each) for each in value] if isinstance(value, tuple) else value
+
+
+def _object(kind: str, fields: dict[str, object]) -> str:
+    wall, mono = clocks_now()
+    valid = {key: _valid(value) for key, value in fields.items()}
+    return json.dumps({"event": kind, "wall": wall, "mono": float(mono), **valid})
+
+
+def _text_fields(data: bytes) -> str:
+    try:
+        return encode_basestring_ascii(data.decode())
+    except UnicodeDecodeError:
+        text = encode_basestring_ascii(data.decode(errors="replace"))
+        return f'{text}, "base64": "{base64.b64encode(data).decode()}"'
+
+
+class JsonFormat:
+    def __init__(self, dialled: str | None) -> None:
+        self._dialled = dialled
+
+    def messages(self, batch: Batch) -> bytes:
+        fields = {"peer": batch.peer.name, "peer_id": batch.peer.id, "sender": batch.sender}
+        prefix = _object("message", fields).removesuffix("}") + ', "text": '
+        messages = batch.messages
+        try:
+            texts = list(map(encode_basestring_ascii, map(bytes.decode, messages)))
+        except UnicodeDecodeError:
+            texts = list(map(_text_fields, messages))
+        return "".join([prefix, f"}}\n{prefix}".join(texts), "}\n"]).encode()
+
+    def event(self, event: Notice | None, status: str | None) -> bytes:
+        if event is None:
+            return f"{_object('shutting_down', {})}\n".encode()
+        kind = re.sub("(?<=.)(?=[A-Z])", "_", type(event).__name__).lower()
+        fields: dict[str, object] = {}
+        for key, value in attrs.asdict(event, recurse=False).items():
+            if not isinstance(value, Peer):
+                fields[key] = value
+            elif key == "peer":
+                fields |= {"peer": value.name, "peer_id": value.id}
+            else:
+                fields[key] = value.id
+        match event:
+            case Disconnected(reason=Reason.TIMED_OUT):
+                kind = "timed_out"
+            case Reconnecting(delay):
+                fields = {"peer": self._dialled, "delay_ms": round(delay * 1000)}
+            case DialFailed():
+                fields["peer"] = self._dialled
+        return f"{_object(kind, fields)}\n".encode()

@@ -1,0 +1,124 @@
+"""What each event is called in words. The text is not yet escaped."""
+
+import math
+from typing import Final
+
+import trio
+
+from .. import (
+    AcceptFailed,
+    Change,
+    Connecting,
+    DialFailed,
+    Disconnected,
+    Dropped,
+    DropReason,
+    Finished,
+    Gap,
+    Linked,
+    Listening,
+    Notice,
+    Peer,
+    Presence,
+    Reason,
+    Reconnecting,
+    Rejected,
+    Resending,
+    Skipped,
+    Suspended,
+    WallStepped,
+)
+from .failure import lines
+
+_STRANGER_NOTICES: Final = 5
+_STRANGER_PERIOD: Final = 60.0
+
+_DROPS: Final = {
+    DropReason.STALLED: "dropped stalled peer {}, which has missed up to {} so far",
+    DropReason.EXPIRED: "stopped keeping lines for absent peer {}, with {} unconfirmed",
+    DropReason.LEFT: "peer {} is gone, with {} unconfirmed",
+}
+_CHANGES: Final = {
+    Change.PRESENT: "present in the room: {}",
+    Change.JOINED: "{} joined the room",
+    Change.LEFT: "{} left the room",
+    Change.TIMED_OUT: "{} timed out of the room",
+}
+
+
+class Wording:
+    def __init__(self, name: str, dialled: str | None) -> None:
+        self._name = name
+        self.dialled = dialled  # a connector's name for its peer
+        self._dial_failures: set[str] = set()
+        self._stranger_notices: set[str] = set()
+        self._quiet_until = -math.inf
+        self._unsaid = 0
+
+    def status(self, event: Notice) -> str | None:
+        """The lines of the v3 contract, and `finished`."""
+        match event:
+            case Listening(address):
+                return f"{self._name} listening on {address}"
+            case Connecting(name, address):
+                return f"{self._name} connecting to {name} at {address}"
+            case Linked(peer, replaces=None):
+                return f"{self._name} linked with {peer.name}"
+            case Disconnected(peer, Reason.TIMED_OUT):
+                return f"peer {self._called(peer)} timed out"
+            case DialFailed(timed_out=True):
+                return f"peer {self.dialled} timed out"
+            case Reconnecting(delay):
+                return f"reconnecting to {self.dialled} in {round(delay * 1000)}ms"
+            case Finished(peer):
+                return f"peer {peer.name} finished"
+        return None
+
+    def notice(self, event: Notice) -> str | None:
+        """All else that is worth saying. Call it once for each event: it does not repeat itself."""
+        match event:
+            case Linked():
+                self._dial_failures.clear()
+            case DialFailed(reason) if reason not in self._dial_failures:
+                if len(self._dial_failures) < 100:  # a server's bytes can be part of the reason
+                    self._dial_failures.add(reason)
+                    return f"cannot link with {self.dialled}: {reason}"
+            case Disconnected(peer, Reason.HUNG_UP, detail):
+                return f"lost the connection to {self._called(peer)}: {detail}"
+            case Disconnected(peer, Reason.PROTOCOL_ERROR | Reason.REFUSED, detail):
+                return self._rationed(f"closed the connection with {self._called(peer)}", detail)
+            case Rejected(address, reason):
+                return self._rationed(f"rejected a connection from {address}", reason)
+            case AcceptFailed(reason):
+                return f"cannot accept connections for now: {reason}"
+            case Resending(peer, count):
+                return f"{lines(count)} may repeat: sending {peer.name} what was unconfirmed"
+            case Dropped(peer, reason, unconfirmed):
+                return _DROPS[reason].format(peer.name, lines(unconfirmed))
+            case Skipped(peer, count):
+                return f"peer {peer.name} is taking lines again, and missed {lines(count)}"
+            case Gap(peer, count):
+                return f"missed {lines(count)} from {peer.name}, which had dropped us"
+            case Presence(change, names):
+                return _CHANGES[change].format(", ".join(names) or "nobody else")
+            case WallStepped(seconds):
+                return f"wall clock stepped by {seconds:+.3f}s"
+            case Suspended(seconds):
+                return f"woke from a suspend of {seconds:.3f}s"
+        return None
+
+    def _called(self, peer: Peer) -> str:
+        return self.dialled or peer.name
+
+    def _rationed(self, what: str, reason: str) -> str | None:
+        """For what a stranger can cause: a few different reasons a minute."""
+        if (now := trio.current_time()) >= self._quiet_until:
+            self._quiet_until = now + _STRANGER_PERIOD
+            self._stranger_notices.clear()
+        kind = reason.partition("(")[0]  # without the stranger's own bytes
+        if kind in self._stranger_notices or len(self._stranger_notices) >= _STRANGER_NOTICES:
+            self._unsaid += 1
+            return None
+        self._stranger_notices.add(kind)
+        unsaid, self._unsaid = self._unsaid, 0
+        return f"{what}: {reason}" + (f" ({unsaid} earlier ones not shown)" if unsaid else "")

@@ -1,0 +1,264 @@
+"""The way out: from the user's sends to the outboxes, and the waiting that bounds them.
+
+Messages gather in one open batch. A writer seals it into a record as soon as it has nothing else to
+write, so a lone message leaves at once and a stream travels in large records.
+
+A target is a link, or None for a listener's broadcast. A broadcast goes to the outbox of every
+member, and stays in the backlog until one of them has confirmed it; new members start with that.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Final
+
+import trio
+
+from ..protocol import records
+from ..protocol.outbox import Outbox
+from ..protocol.records import Record
+from .events import Dropped, DropReason, Skipped
+from .inbox import Inbox
+from .state import Link
+
+BATCH_BYTES: Final = 256 << 10
+# Messages for single peers cannot share memory as broadcasts do, so they have a joint bound.
+_PRIVATE_WINDOWS: Final = 8
+
+
+class Dispatcher:
+    def __init__(self, inbox: Inbox, *, window: int, timeout: float) -> None:
+        self._inbox = inbox
+        self._window = window
+        self._timeout = timeout
+        self._open: list[bytes] = []
+        self._open_size = 0
+        self._open_lines = False
+        self._open_target: Link | None = None
+        self._backlog = Outbox()
+        self._members: dict[Link, None] = {}
+        self._busy: set[Link] = set()  # members with something unconfirmed
+        self._full: set[Link] = set()
+        self._private_cost = 0
+        self._shared = 0  # messages ever broadcast or relayed
+        self._flushes: dict[object, list[Record]] = {}  # what was lost while each one waited
+        self._closed = False
+        self.connected: set[Link] = set()
+        self.changed = trio.lowlevel.ParkingLot()
+        self.progress_at = -math.inf  # when any peer last confirmed anything
+        self.messages_sent = self.bytes_sent = 0
+
+    # Taking messages
+
+    def add(self, target: Link | None, items: list[bytes], size: int, *, lines: bool) -> None:
+        """Add messages, or one run of lines, of `size` bytes. The caller has waited for room."""
+        if self._open and (
+            target is not self._open_target
+            or lines != self._open_lines
+            or self._open_size + size > BATCH_BYTES
+        ):
+            self.seal()
+        if not self._open:
+            self._open_target, self._open_lines = target, lines
+            for link in self.connected if target is None else (target,):
+                link.wake()
+        self._open += items
+        self._open_size += size
+        if (lines and items[-1][-1] != 0x0A) or (target is not None and target.gone):
+            self.seal()
+
+    def seal(self) -> None:
+        if not self._open:
+            return
+        items, target = self._open, self._open_target
+        self._open, self._open_size = [], 0
+        record = (
+            records.of_lines(b"".join(items)) if self._open_lines else records.of_messages(items)
+        )
+        self.messages_sent += record.count
+        self.bytes_sent += len(record.body)
+        if target is None:
+            record.serial = self._backlog.end
+            self._backlog.append(record)
+            self.share(record)
+        else:
+            self._address(target, record)
+
+    def _address(self, link: Link, record: Record) -> None:
+        if link.gone:
+            self._inbox.post(Dropped(link.peer, DropReason.LEFT, record.count))
+        elif link.outbox.dropped:
+            link.skipped += record.count
+        else:
+            self.queue((link,), record)
+
+    def share(self, record: Record, *, speaker: Link | None = None) -> None:
+        """Queue a record for every member but its speaker."""
+        self._shared += record.count
+        if speaker is not None:
+            speaker.skipped -= record.count
+        self.queue([link for link in self._members if link is not speaker], record)
+
+    def queue(self, links: Iterable[Link], record: Record) -> None:
+        now, private = trio.current_time(), record.is_private
+        for link in links:
+            outbox = link.outbox
+            if not outbox.cost:
+                link.progress_at = now
+                self._busy.add(link)
+            outbox.append(record)
+            if private or outbox.cost >= self._window:
+                self._recount(link)
+            link.wake()
+
+    # Waiting for room
+
+    def has_room(self, target: Link | None) -> bool:
+        room = self._window - (self._open_size if target is self._open_target else 0)
+        if target is None:
+            return self._backlog.cost < room and not self._full
+        return target.outbox.cost < room and self._private_cost < _PRIVATE_WINDOWS * self._window
+
+    def make_room(self, target: Link | None) -> float:
+        """Drop the stalled peers that stand in the way. Returns when it is worth trying again."""
+        self.seal()
+        if target is None:
+            # While the backlog is full, no peer is ahead, so dropping one would help nobody.
+            return self._drop_stalled(self._full if self._backlog.cost < self._window else ())
+        if target in self._full:
+            return self._drop_stalled((target,))
+        return self._drop_stalled(link for link in self._busy if link.charged)
+
+    def make_room_to_relay(self, speaker: Link) -> float | None:
+        """Like `make_room`, but returns None if there is room."""
+        retry_at = self._drop_stalled(self._full - {speaker})
+        return None if self._full <= {speaker} else retry_at
+
+    async def wait_for_change(self, deadline: float) -> None:
+        with trio.move_on_at(deadline):
+            await self.changed.park()
+
+    def _drop_stalled(self, links: Iterable[Link]) -> float:
+        now, retry_at = trio.current_time(), math.inf
+        for link in list(links):
+            if len(self.connected) == (link in self.connected):
+                continue  # it holds up no other peer
+            if (due := link.progress_at + self._timeout) <= now:
+                self.drop(link, DropReason.STALLED)
+            else:
+                retry_at = min(retry_at, due)
+        return retry_at
+
+    # Members
+
+    def admit(self, link: Link) -> None:
+        self._members[link] = None
+        for record in self._backlog.pending():
+            self.queue((link,), record)
+
+    def merge(self, stand_in: Link, *, into: Link) -> None:
+        """A new link is really an old one, which has had all but its private messages."""
+        self.seal()
+        for record in stand_in.outbox.pending():
+            if record.is_private:
+                self._address(into, record)
+        stand_in.session = None
+        self.connected.discard(stand_in)
+
+    def drop(self, link: Link, reason: DropReason | None) -> None:
+        """Stop keeping messages for a link; with no reason, because nothing is lost by it."""
+        if link not in self._members:
+            return
+        outbox = link.outbox
+        if self._open_target is link:
+            self.seal()
+        if reason is not None:
+            if outbox.unconfirmed:
+                self._inbox.post(Dropped(link.peer, reason, outbox.unconfirmed))
+            for lost in self._flushes.values():
+                lost += [record for record in outbox.pending() if record.is_private]
+        del self._members[link]
+        link.skipped = -self._shared
+        outbox.drop()
+        self._recount(link)
+        self.changed.unpark_all()
+
+    def review(self, link: Link, confirmed_before: int) -> bool:
+        """Act on what a peer has confirmed. Returns whether it was dropped and has now rejoined."""
+        outbox = link.outbox
+        if outbox.confirmed > confirmed_before:
+            self.progress_at = link.progress_at = trio.current_time()
+            self._backlog.confirm_up_to(outbox.reach)
+        self._recount(link)
+        if self.changed:
+            self.changed.unpark_all()
+        if not outbox.can_rejoin or link.gone:
+            return False
+        # The backlog is in its count of skipped messages, but it will get those after all.
+        if missed := outbox.rejoin(link.skipped + self._shared - self._backlog.unconfirmed):
+            self._inbox.post(Skipped(link.peer, missed))
+        self.admit(link)
+        return True
+
+    def _recount(self, link: Link) -> None:
+        outbox = link.outbox
+        self._private_cost += outbox.private_cost - link.charged
+        link.charged = outbox.private_cost
+        if outbox.cost >= self._window:
+            self._full.add(link)
+        else:
+            self._full.discard(link)
+            if not outbox.cost:
+                self._busy.discard(link)
+
+    # What is unconfirmed
+
+    async def flush(self) -> list[Record]:
+        """Wait until all that was sent so far is confirmed. Returns what never will be.
+
+        An absent peer is waited for only if it is owed something that no other peer can confirm.
+        """
+        self.seal()
+        backlog_end = self._backlog.end
+        ends = [(link, link.outbox.end) for link in self._busy]
+        lost = self._flushes[key := object()] = []
+        try:
+            while ends or self._backlog.confirmed < backlog_end:
+                if ends and not _is_awaited(*ends[-1]):
+                    ends.pop()
+                elif self._closed:
+                    return lost + self.unconfirmed()
+                else:
+                    await self.changed.park()
+        finally:
+            del self._flushes[key]
+        return lost
+
+    def close(self) -> None:
+        self._closed = True
+        self.changed.unpark_all()
+
+    def unconfirmed(self) -> list[Record]:
+        """The user's own messages that a flush would wait for."""
+        self.seal()
+        broadcasts = self._backlog.pending()
+        private = []
+        for link in self._busy:
+            pending = link.outbox.pending()
+            private += [record for record in pending if record.is_private]
+            behind = [record for record in pending if record.serial >= 0]
+            if (
+                link.session
+                and behind
+                and (not broadcasts or behind[0].serial < broadcasts[0].serial)
+            ):
+                broadcasts = behind
+        return broadcasts + private
+
+    @property
+    def backlog_in_doubt(self) -> int:
+        return self._backlog.in_doubt
+
+
+def _is_awaited(link: Link, end: int) -> bool:
+    outbox = link.outbox
+    return outbox.confirmed < end and outbox.cost > 0 and bool(link.session or link.charged)

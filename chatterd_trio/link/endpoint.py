@@ -1,0 +1,265 @@
+"""The API that connectors and listeners share, and the block in which an endpoint lives."""
+
+import contextlib
+import itertools
+from bisect import bisect_right
+from collections.abc import AsyncIterator, Iterable
+from typing import Self
+
+import trio
+
+from ..protocol.records import MAX_MESSAGE, Record
+from .address import to_bytes
+from .dispatcher import BATCH_BYTES
+from .events import Batch, Event, Notice
+from .state import Link, Peer
+from .station import Station
+from .statistics import Statistics
+from .waking import Pacer
+
+Sendable = str | bytes | bytearray | memoryview
+
+
+class UnconfirmedError(Exception):
+    """The endpoint closed, or their peer left, before these `messages` were confirmed."""
+
+    def __init__(self, messages: list[bytes]) -> None:
+        super().__init__(messages)
+        self.messages = messages
+
+    def __str__(self) -> str:
+        return (
+            f"{len(self.messages)} of the messages sent were not confirmed (a receiver confirms a"
+            " message when it asks for the next event, calls confirm() or leaves its block)"
+        )
+
+
+def encode_message(message: Sendable) -> bytes:
+    if not isinstance(message, bytes):
+        message = to_bytes(message) if isinstance(message, str) else bytes(memoryview(message))
+    if len(message) > MAX_MESSAGE:
+        raise ValueError(f"a message of {len(message)} bytes is over the limit of 16 MiB")
+    return message
+
+
+class Endpoint:
+    """One end of any number of links: send on it, and iterate over it for events.
+
+    Any number of tasks may send; one at a time may receive. Every call that waits can be cancelled,
+    and then has sent or taken nothing. On a listener, `to` names one peer and None means all.
+    """
+
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._dispatcher = station.dispatcher
+        self._inbox = station.inbox
+        self._pacer = Pacer()
+
+    @property
+    def name(self) -> str:
+        return self._station.settings.name
+
+    async def send(self, message: Sendable, *, to: Peer | None = None) -> None:
+        """Queue a message, waiting while `buffer_bytes` are unconfirmed. Text goes as UTF-8."""
+        data = encode_message(message)
+        await self._pacer.checkpoint()
+        while not self._add(to, data):
+            await self._wait_for_room(to)
+
+    def send_nowait(self, message: Sendable, *, to: Peer | None = None) -> None:
+        """Like `send`, but raises trio.WouldBlock in place of waiting."""
+        data = encode_message(message)
+        if not self._add(to, data):
+            self._dispatcher.make_room(self._station.target(to))
+            if not self._add(to, data):
+                raise trio.WouldBlock
+
+    async def send_batch(self, messages: Iterable[Sendable], *, to: Peer | None = None) -> None:
+        """Queue all the messages or none. Together they may overfill the buffer."""
+        if isinstance(messages, Sendable):
+            raise TypeError("send_batch takes several messages; for one, use send")
+        items = _encode_all(list(messages))
+        await self._pacer.checkpoint()
+        await self._wait_for_room(to)
+        self._queue_batch(items, to)
+
+    def _queue_batch(self, items: list[bytes], to: Peer | None) -> None:
+        target = self._station.target(to)
+        ends = list(itertools.accumulate(map(len, items), initial=0))
+        start = 0
+        while start < len(items):
+            stop = bisect_right(ends, ends[start] + BATCH_BYTES, start + 2) - 1
+            stop = min(stop, start + BATCH_BYTES // 4)
+            size = ends[stop] - ends[start] + 4 * (stop - start)
+            self._dispatcher.add(target, items[start:stop], size, lines=False)
+            start = stop
+
+    async def send_lines(self, data: bytes, *, to: Peer | None = None) -> None:
+        """Queue each line of `data` as a message, all or none. This is the fastest way to send.
+
+        The last line counts even without LF. `Batch.raw` gives the receiver the very same bytes.
+        """
+        runs = _cut_between_lines(data)
+        await self._pacer.checkpoint()
+        target = await self._wait_for_room(to)
+        for run in runs:
+            self._dispatcher.add(target, [run], len(run), lines=True)
+
+    def _add(self, to: Peer | None, data: bytes) -> bool:
+        target = self._target(to)
+        if fits := self._dispatcher.has_room(target):
+            self._dispatcher.add(target, [data], len(data) + 4, lines=False)
+        return fits
+
+    @property
+    def _is_open(self) -> bool:
+        return self._station.accepts_messages
+
+    def _target(self, to: Peer | None) -> Link | None:
+        if not self._station.accepts_messages:
+            raise trio.ClosedResourceError("this endpoint sends no more messages")
+        return self._station.target(to)
+
+    async def _wait_for_room(self, to: Peer | None) -> Link | None:
+        dispatcher = self._dispatcher
+        while not dispatcher.has_room(target := self._target(to)):
+            retry_at = dispatcher.make_room(target)
+            if not dispatcher.has_room(target):
+                await dispatcher.wait_for_change(retry_at)
+                self._pacer.restart()
+        return target
+
+    async def flush(self) -> None:
+        """Wait until all that was sent so far is confirmed, or for a plain peer, written.
+
+        It waits through any outage. Raises UnconfirmedError once waiting has become pointless.
+        """
+        await trio.lowlevel.checkpoint()
+        raise_unconfirmed(await self._dispatcher.flush())
+
+    async def receive(self) -> Event:
+        """Confirm what was taken before, and take the next event.
+
+        Raises trio.EndOfChannel when the endpoint is closed and every event has been taken.
+        """
+        await self._wait_for_event()
+        return self._inbox.take()
+
+    async def receive_batch(self) -> list[Batch | Notice]:
+        """Like `receive`, but take up to 1 MiB of what has arrived, with messages in batches."""
+        await self._wait_for_event()
+        return self._inbox.take_batch()
+
+    async def _wait_for_event(self) -> None:
+        inbox = self._inbox
+        inbox.confirm()
+        if inbox:
+            await self._pacer.checkpoint()
+        while not inbox:
+            if self._station.closed.is_set():
+                await trio.lowlevel.checkpoint()
+                raise trio.EndOfChannel
+            await inbox.arrival.wait()
+            self._pacer.restart()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        try:
+            await self._wait_for_event()
+        except trio.EndOfChannel:
+            raise StopAsyncIteration from None
+        return self._inbox.take()
+
+    def confirm(self, count: int | None = None) -> None:
+        """Confirm the messages taken so far, or the oldest `count` of them, without taking more."""
+        if count is not None and count < 0:
+            raise ValueError(f"count must not be negative, not {count}")
+        self._inbox.confirm(count)
+
+    def statistics(self) -> Statistics:
+        return self._station.statistics()
+
+    async def wait_closed(self) -> None:
+        """Wait until the endpoint has given up, served its one link, or been abandoned."""
+        await self._station.closed.wait()
+
+    async def abandon(self) -> None:
+        """Close now, without a flush or an end of input. Leaving the block then raises nothing.
+
+        Peers get the last confirmations. `statistics()` says what stays unconfirmed.
+        """
+        await self._station.part()
+
+
+def _encode_all(messages: list[Sendable]) -> list[bytes]:
+    plain: list[bytes] = messages  # type: ignore[assignment]  # checked on the next line
+    if set(map(type, messages)) == {bytes} and max(map(len, plain)) <= MAX_MESSAGE:
+        return plain
+    return list(map(encode_message, messages))
+
+
+def _cut_between_lines(data: bytes) -> list[bytes]:
+    runs, start = [], 0
+    while start < len(data):
+        # A search forward, so that what a caller read in one go is not cut for a few bytes.
+        stop = data.find(b"\n", start + 2 * BATCH_BYTES) + 1 or len(data)
+        if stop - start > MAX_MESSAGE:
+            stop = data.rfind(b"\n", start, stop - 1) + 1 or stop
+            if stop - start - 2 > MAX_MESSAGE:
+                raise ValueError(f"a line of {stop - start} bytes is over the limit of 16 MiB")
+        runs.append(bytes(data[start:stop]))
+        start = stop
+    return runs
+
+
+def raise_unconfirmed(records: list[Record]) -> None:
+    if records:
+        raise UnconfirmedError([message for record in records for message in record.messages()])
+
+
+@contextlib.asynccontextmanager
+async def running(station: Station) -> AsyncIterator[None]:
+    """Run the station's tasks around the user's block."""
+    error: BaseException | None = None
+    async with trio.open_nursery() as nursery:
+        station.nursery = nursery
+        nursery.start_soon(station.run)
+        nursery.start_soon(station.watch_clocks)
+        try:
+            try:
+                yield
+            except Exception:
+                # Under a cancellation this gets no time, and must not hide the user's exception.
+                with contextlib.suppress(trio.Cancelled):
+                    await station.part()
+                raise
+            await _leave(station)
+        except BaseException as caught:
+            error = caught  # raised outside, so that the nursery does not wrap it in a group
+        station.close()
+        nursery.cancel_scope.shield = True
+        nursery.cancel_scope.cancel()
+    if error is not None:
+        raise error
+
+
+async def _leave(station: Station) -> None:
+    station.inbox.confirm()
+    if station.parted:
+        return
+    dispatcher, linger = station.dispatcher, station.settings.linger
+    waiting_since = trio.current_time()
+    lost = None
+    while lost is None:
+        with trio.move_on_at(waiting_since + linger):
+            lost = await dispatcher.flush()
+        if lost is None and dispatcher.progress_at <= waiting_since:
+            lost = dispatcher.unconfirmed()
+        waiting_since = dispatcher.progress_at
+    if not lost:
+        with trio.move_on_after(linger):
+            await station.take_leave()
+    await station.part()
+    raise_unconfirmed(lost)

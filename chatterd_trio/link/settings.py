@@ -1,0 +1,66 @@
+"""The options that both roles take. docs/library.md explains each."""
+
+import math
+from typing import TypedDict
+
+import attrs
+
+from ..protocol.frames import MAX_PAYLOAD
+from ..timing import Clocks
+from .address import Address, check_name, to_bytes
+from .tcp import Network, TcpNetwork
+from .tls import Tls
+
+
+class Options(TypedDict, total=False):
+    heartbeat: float
+    timeout: float
+    linger: float
+    buffer_bytes: int
+    message: str | None
+    tls: Tls | None
+    plaintext: bool
+    network: Network
+    clocks: Clocks | None
+
+
+class UnprotectedError(ValueError):
+    """An address that is not loopback was given with neither `tls` nor `plaintext=True`."""
+
+
+def check_positive(**values: float | None) -> None:
+    for option, value in values.items():
+        if value is not None and not 0 < value < math.inf:
+            raise ValueError(f"{option} must be a positive, finite number, not {value!r}")
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Settings:
+    name: str
+    address: Address
+    heartbeat: float = 1.0
+    timeout: float = 3.0
+    linger: float = 10.0
+    buffer_bytes: int = 8 << 20
+    message: str | None = None
+    tls: Tls | None = None
+    plaintext: bool = False
+    network: Network = attrs.Factory(TcpNetwork)
+    clocks: Clocks | None = None
+
+    def __attrs_post_init__(self) -> None:
+        check_name(self.name)
+        check_positive(heartbeat=self.heartbeat, timeout=self.timeout, linger=self.linger)
+        check_positive(buffer_bytes=self.buffer_bytes)
+        if (size := len(to_bytes(self.message or ""))) > MAX_PAYLOAD:
+            raise ValueError(
+                f"the message is too long: {size} bytes, and {MAX_PAYLOAD} fit a frame"
+            )
+        if self.tls and self.plaintext:
+            raise ValueError("TLS and plaintext exclude each other")
+        exposed = isinstance(self.network, TcpNetwork) and not self.address.is_loopback
+        if exposed and not (self.tls or self.plaintext):
+            raise UnprotectedError(
+                f"{self.address} is not a loopback address: pass tls=Tls.from_key(FILE) to protect"
+                " the link, or plaintext=True to do without"
+            )

@@ -1,0 +1,35 @@
+"""Snapshots of an endpoint. Times are in seconds; a message's bytes include its line end."""
+
+import attrs
+
+from .state import Peer
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class PeerStatistics:
+    peer: Peer
+    linked: bool
+    round_trip: float | None
+    silence: float | None  # how much of the timeout is used up, while linked
+    unconfirmed_messages: int
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Statistics:
+    links: int
+    messages_sent: int  # taken by a send, whether or not they have left
+    bytes_sent: int
+    messages_received: int
+    bytes_received: int
+    unconfirmed_messages: int
+    unconfirmed_bytes: int
+    timeouts: int
+    reconnects: int
+    round_trip: float | None  # the slowest of the linked peers
+    loop_lag: float  # how late the last heartbeat was
+    max_loop_lag: float
+    missed_heartbeats: int
+    wall_steps: int
+    events_discarded: int
+    next_dial_in: float | None
+    peers: tuple[PeerStatistics, ...]

@@ -1,0 +1,151 @@
+"""Mutual TLS 1.3, from one shared key file or from an existing PKI."""
+
+import os
+import shlex
+import ssl
+import stat
+from typing import Any, NoReturn, Self
+
+import trio
+
+from .tcp import explain
+
+Path = str | os.PathLike[str]
+
+
+class KeyFileError(Exception):
+    """A key or certificate file cannot be used."""
+
+
+class HandshakeError(Exception):
+    """The peer was not authenticated. The text names the likely cause."""
+
+
+class Tls:
+    """What we present and whom we trust. The files are read at once; raises KeyFileError."""
+
+    def __init__(self, *, cert: Path, key: Path, ca: Path) -> None:
+        """For a PKI: trust what `ca` signed, and check each peer's name against its certificate."""
+        self._cert, self._key, self._ca = os.fspath(cert), os.fspath(key), os.fspath(ca)
+        self._shared = self._cert == self._key == self._ca
+        self.reload()
+
+    @classmethod
+    def from_key(cls, path: Path) -> Self:
+        """For a file from `generate_key`: trust whoever holds the same file, under any name."""
+        return cls(cert=path, key=path, ca=path)
+
+    def reload(self) -> None:
+        """Read the files again, for connections to come. On an error the old ones stay in use."""
+        # A PKI's keys are commonly shared through a group, such as Debian's ssl-cert.
+        others = stat.S_IROTH | stat.S_IRGRP if self._shared else stat.S_IROTH
+        for path in (self._cert, self._ca, self._key):
+            try:
+                with open(path, "rb") as file:
+                    mode = os.fstat(file.fileno()).st_mode
+            except OSError as error:
+                raise KeyFileError(f"cannot read {path}: {explain(error)}") from None
+        if mode & others:
+            raise KeyFileError(
+                f"other users can read the key {self._key}; run: chmod 600 {shlex.quote(self._key)}"
+            )
+        self._contexts = self._load(ssl.PROTOCOL_TLS_CLIENT), self._load(ssl.PROTOCOL_TLS_SERVER)
+
+    def _load(self, protocol: int) -> ssl.SSLContext:
+        context = ssl.SSLContext(protocol)
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
+        context.check_hostname = False  # peers are known by name, not by host
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        if protocol == ssl.PROTOCOL_TLS_SERVER:
+            context.num_tickets = 0
+        try:
+            context.load_cert_chain(self._cert, self._key, password=self._refuse_password)
+        except OSError:
+            files = " and ".join(dict.fromkeys((self._cert, self._key)))
+            raise KeyFileError(f"found no PEM certificate with its key in {files}") from None
+        try:
+            context.load_verify_locations(self._ca)
+        except OSError:
+            raise KeyFileError(f"found no PEM certificate in {self._ca}") from None
+        return context
+
+    def _refuse_password(self) -> NoReturn:
+        raise KeyFileError(f"the key {self._key} is encrypted, and a daemon cannot ask for that")
+
+    async def secure(
+        self, transport: trio.abc.Stream, *, expect: str | None
+    ) -> tuple[trio.abc.Stream, frozenset[str] | None]:
+        """Shake hands: as the client of the peer named `expect`, or with None as the server.
+
+        Returns the stream, and the names that the peer may use (None for any). The caller sets the
+        deadline and closes `transport`.
+        """
+        server = expect is None
+        # We never wait for a close_notify: the protocol has its own end of input.
+        stream = trio.SSLStream(
+            transport, self._contexts[server], server_side=server, https_compatible=True
+        )
+        try:
+            await stream.do_handshake()
+        except trio.BrokenResourceError as error:
+            raise HandshakeError(self._diagnose(error.__cause__)) from None
+        names = None if self._shared else _names(stream.getpeercert())
+        if expect is not None and (problem := name_problem(expect, names)):
+            raise HandshakeError(problem)
+        return stream, names
+
+    def _diagnose(self, error: BaseException | None) -> str:
+        reason = getattr(error, "reason", None)
+        if isinstance(error, ssl.SSLCertVerificationError):
+            if self._shared:
+                return "it has a different TLS key: both ends need the same key file"
+            return f"its TLS certificate is not trusted: {error.verify_message}"
+        if reason in ("WRONG_VERSION_NUMBER", "HTTP_REQUEST", "RECORD_LAYER_FAILURE"):
+            return "it speaks plaintext and we speak TLS: both ends need the same key"
+        if reason in (None, "UNEXPECTED_EOF_WHILE_READING"):
+            cause = "has a different key" if self._shared else "does not accept our certificate"
+            return f"it hung up during the TLS handshake: it probably {cause}"
+        return f"the TLS handshake failed: {reason.replace('_', ' ').lower()}"
+
+
+def _names(certificate: dict[str, Any]) -> frozenset[str]:
+    fields = [field for part in certificate["subject"] for field in part]
+    fields += certificate.get("subjectAltName", ())
+    return frozenset(value for kind, value in fields if kind in ("commonName", "DNS"))
+
+
+def name_problem(name: str, certified: frozenset[str] | None) -> str | None:
+    if certified is None or name in certified:
+        return None
+    return f"its TLS certificate is for {', '.join(sorted(certified))}, not for the name {name}"
+
+
+def generate_key(path: Path) -> None:
+    """Write a new key and its self-signed certificate, for its owner only. Never overwrites."""
+    import datetime
+
+    from cryptography import x509
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    key = Ed25519PrivateKey.generate()
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "chatterd-trio shared key")])
+    certificate = x509.CertificateBuilder(
+        issuer_name=name,
+        subject_name=name,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        # All the time that X.509 can express: a device without a battery wakes in 1970.
+        not_valid_before=datetime.datetime(1950, 1, 1),
+        not_valid_after=datetime.datetime(9999, 12, 31, 23, 59, 59),
+    ).sign(key, None)
+    pem = serialization.Encoding.PEM
+    text = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    with open(path, "xb", buffering=0, opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
+        try:
+            file.write(text + certificate.public_bytes(pem))
+            os.fsync(file.fileno())
+        except OSError:
+            os.unlink(path)
+            raise

@@ -1,0 +1,100 @@
+"""The payloads of GREETING, RESUME, START and CONFIRM.
+
+Parsers ignore trailing bytes, which is where a later version adds its fields.
+"""
+
+import struct
+from typing import Any, Final, NamedTuple, Self
+
+from . import frames
+from .frames import ProtocolError
+
+ID_SIZE: Final = 16
+NO_SECRET: Final = bytes(ID_SIZE)
+
+# The signature tells a greeting from another program's use of the same reserved type.
+_SIGNATURE: Final = b"trio"
+_VERSION: Final = 1
+
+_GREETING: Final = struct.Struct(">4sB16sI")
+_RESUME: Final = struct.Struct(">16s16sQQQIQI")
+_START: Final = struct.Struct(">QQI?")
+_CONFIRM: Final = struct.Struct(">QQQQQQ")
+
+
+def _unpack(layout: struct.Struct, payload: bytes, name: str) -> tuple[Any, ...]:
+    if len(payload) < layout.size:
+        raise ProtocolError(f"it sent a {name} of {len(payload)} bytes, not {layout.size}")
+    return layout.unpack_from(payload)
+
+
+class Greeting(NamedTuple):
+    id: bytes
+    timeout_ms: int
+
+    def encode(self) -> bytes:
+        timeout_ms = min(self.timeout_ms, 0xFFFF_FFFF)
+        payload = _GREETING.pack(_SIGNATURE, _VERSION, self.id, timeout_ms)
+        return frames.frame(frames.GREETING, payload)
+
+    @classmethod
+    def parse(cls, payload: bytes) -> Self | None:
+        """None if the payload is not meant as a greeting."""
+        if not payload.startswith(_SIGNATURE):
+            return None
+        return cls(*_unpack(_GREETING, payload, "GREETING")[2:])
+
+
+class Resume(NamedTuple):
+    """Who we are on this link, and where we stand in the other side's stream."""
+
+    secret: bytes
+    echo: bytes  # the other side's secret, if the position below is one in its stream
+    attempt: int
+    records: int
+    messages: int
+    partial: int
+    confirmed: int
+    credit: int
+
+    def encode(self) -> bytes:
+        return frames.frame(frames.RESUME, _RESUME.pack(*self))
+
+    @classmethod
+    def parse(cls, payload: bytes) -> Self:
+        return cls(*_unpack(_RESUME, payload, "RESUME"))
+
+
+class Start(NamedTuple):
+    """The place in our stream of the next DATA byte."""
+
+    records: int
+    messages: int
+    partial: int
+    fresh: bool  # unrelated to any place the receiver knew, so a jump is not a gap
+
+    def encode(self) -> bytes:
+        return frames.frame(frames.START, _START.pack(*self))
+
+    @classmethod
+    def parse(cls, payload: bytes) -> Self:
+        start = cls(*_unpack(_START, payload, "START"))
+        if max(start.records, start.messages) >> 63:  # counting on from there must fit a u64
+            raise ProtocolError("it sent a START beyond any real stream")
+        return start
+
+
+class Confirm(NamedTuple):
+    records: int
+    confirmed: int
+    limit: int
+    want: int
+    stamp: int
+    echo: int
+
+    def encode(self) -> bytes:
+        return frames.frame(frames.CONFIRM, _CONFIRM.pack(*self))
+
+    @classmethod
+    def parse(cls, payload: bytes) -> Self:
+        return cls._make(_unpack(_CONFIRM, payload, "CONFIRM"))

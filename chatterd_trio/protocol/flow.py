@@ -1,0 +1,95 @@
+"""One connection's exchange of DATA and CONFIRM between two chatterd-trio peers.
+
+Times come in as seconds from any fixed origin.
+"""
+
+from collections.abc import Iterator
+from typing import Final
+
+from . import frames
+from .control import Confirm, Start
+from .frames import ProtocolError
+from .intake import Intake
+from .outbox import Outbox
+from .records import Record
+
+# An idle link refreshes its round-trip time this often, along with a heartbeat.
+_PROBE_PERIOD: Final = 5.0
+
+
+class Flow:
+    __slots__ = (
+        "_intake",
+        "_limit",
+        "_origin",
+        "_outbox",
+        "_peer_offset",
+        "_sent",
+        "_started",
+        "_told",
+        "_told_at",
+        "_want",
+        "round_trip",
+    )
+
+    def __init__(self, outbox: Outbox, intake: Intake, *, credit: int, now: float) -> None:
+        self._outbox = outbox
+        self._intake = intake
+        self._sent = self._want = 0
+        self._limit = credit
+        self._started = False  # the peer's START has come, so our counts mean something to it
+        self._told: tuple[int, int, int, int] | None = None
+        self._origin = self._told_at = now
+        self._peer_offset: int | None = None  # the peer's last stamp less ours when it came
+        self.round_trip: float | None = None
+
+    def start(self, payload: bytes) -> int:
+        """Returns how many messages the peer skips."""
+        missed = self._intake.start(Start.parse(payload))
+        self._started = True
+        return missed
+
+    def data(self, fragments: list[bytes]) -> Iterator[Record]:
+        if not self._started:
+            raise ProtocolError("it sent DATA before START")
+        return self._intake.feed(fragments)
+
+    def confirm(self, payload: bytes, now: float) -> None:
+        confirm = Confirm.parse(payload)
+        self._outbox.confirm(confirm.records, confirm.confirmed)
+        self._limit = max(self._limit, confirm.limit)
+        self._intake.ask(confirm.want)
+        stamp = self._stamp(now)
+        if self._peer_offset is None:
+            self._told = None  # answer the first stamp, so that both ends learn the round trip
+        self._peer_offset = confirm.stamp - stamp
+        if 0 < confirm.echo <= stamp:
+            self.round_trip = (stamp - confirm.echo) / 1e6
+
+    @property
+    def has_news(self) -> bool:
+        """Whether a CONFIRM that was just read calls for a write."""
+        return self._told is None or self._outbox.has_unsent
+
+    def outgoing(self, budget: int, now: float, *, probe: bool = False) -> bytes:
+        """The frames to write next, with at most `budget` bytes of DATA."""
+        outbox, intake = self._outbox, self._intake
+        data = b""
+        if outbox.has_unsent:
+            data = outbox.take(min(budget, self._limit - self._sent))
+            self._sent += len(data)
+            if self._want <= self._limit == self._sent:
+                self._want = self._sent + outbox.ahead()
+        confirm = b""
+        news = (intake.records, intake.confirmed, intake.limit, self._want)
+        probe = probe and now - self._told_at >= _PROBE_PERIOD
+        if self._started and (data or probe or news != self._told):
+            self._told, self._told_at = news, now
+            stamp = self._stamp(now)
+            # The echo moves on by the time that we held it, which leaves only the path's delay.
+            echo = 0 if self._peer_offset is None else (stamp + self._peer_offset) % (1 << 64)
+            confirm = Confirm(*news, stamp, echo).encode()
+        return frames.frame_data(data, after=confirm) if data else confirm
+
+    def _stamp(self, now: float) -> int:
+        return 1 + round((now - self._origin) * 1e6)

@@ -1,0 +1,121 @@
+"""The v3 framing: "CH", a version, a type, a big-endian u16 length, and the payload."""
+
+import struct
+from collections.abc import Iterator
+from typing import Final
+
+JOIN: Final = 0x01
+MSG: Final = 0x02
+DELIVER: Final = 0x03
+WELCOME: Final = 0x04
+PING: Final = 0x05
+# v3 reserves the rest, so plain peers skip these.
+GREETING: Final = 0x51
+RESUME: Final = 0x52
+START: Final = 0x53
+DATA: Final = 0x54
+CONFIRM: Final = 0x55
+BYE: Final = 0x56
+REFUSE: Final = 0x57
+
+TYPE_NAMES: Final = {
+    **dict(enumerate(["JOIN", "MSG", "DELIVER", "WELCOME", "PING"], JOIN)),
+    **dict(
+        enumerate(["GREETING", "RESUME", "START", "DATA", "CONFIRM", "BYE", "REFUSE"], GREETING)
+    ),
+}
+
+MAX_PAYLOAD: Final = 0xFFFF
+MAX_NAME: Final = 0xFF
+
+# Magic, version and type are read as one number, so a run of like frames costs one comparison each.
+_HEADER: Final = struct.Struct(">IH")
+_PREFIX: Final = int.from_bytes(b"CH\x01\x00")
+
+
+class ProtocolError(Exception):
+    """The peer broke the protocol. Only its connection ends."""
+
+
+def frame(kind: int, payload: bytes = b"") -> bytes:
+    return _HEADER.pack(_PREFIX | kind, len(payload)) + payload
+
+
+def frame_each(kind: int, payloads: list[bytes]) -> bytes:
+    pack, prefix = _HEADER.pack, _PREFIX | kind
+    return b"".join([pack(prefix, len(payload)) + payload for payload in payloads])
+
+
+def frame_data(data: bytes, *, after: bytes) -> bytes:
+    """`after`, then as many DATA frames as `data` needs."""
+    view = memoryview(data)
+    parts: list[bytes | memoryview] = [after]
+    for start in range(0, len(data), MAX_PAYLOAD):
+        payload = view[start : start + MAX_PAYLOAD]
+        parts += _HEADER.pack(_PREFIX | DATA, len(payload)), payload
+    return b"".join(parts)
+
+
+def character_boundary(text: bytes, limit: int) -> int:
+    """The last place up to `limit` at which `text` can be cut without tearing a UTF-8 character."""
+    for cut in range(limit, limit - 4, -1):
+        if cut >= len(text) or text[cut] & 0xC0 != 0x80:
+            return cut
+    return limit
+
+
+def clip_name(name: bytes) -> bytes:
+    return name[: character_boundary(name, MAX_NAME)]
+
+
+class Decoder:
+    """Finds the frames in a byte stream, however it is split.
+
+    It holds at most one unfinished frame. DATA is the exception: its payload is passed on as it
+    arrives, so that a connection which dies within a frame has still made progress.
+    """
+
+    __slots__ = ("_data_due", "_unfinished")
+
+    def __init__(self) -> None:
+        self._unfinished = b""
+        self._data_due = 0
+
+    def feed(self, data: bytes) -> Iterator[tuple[int, list[bytes]]]:
+        """Yield each run of frames of one type as (type, payloads).
+
+        Raises ProtocolError at a bad header, once all that came before it has been yielded.
+        """
+        data = self._unfinished + data
+        size = len(data)
+        position = min(self._data_due, size)
+        self._data_due -= position
+        current = _PREFIX | DATA
+        run = [data[:position]] if position else []
+        unpack = _HEADER.unpack_from
+        while (start := position + 6) <= size:
+            prefix, length = unpack(data, position)
+            if prefix != current:
+                if run:
+                    yield current & 0xFF, run
+                if prefix & ~0xFF != _PREFIX:
+                    raise ProtocolError(_diagnose(data[position:start]))
+                current, run = prefix, []
+            position = start + length
+            if position > size:
+                if current & 0xFF != DATA:
+                    position = start - 6
+                    break
+                self._data_due = position - size
+            run.append(data[start:position])
+        self._unfinished = data[position:]
+        if run:
+            yield current & 0xFF, run
+
+
+def _diagnose(header: bytes) -> str:
+    if header.startswith(b"CH"):
+        return f"it speaks version {header[2]} of the wire format, not 1"
+    if header.startswith((b"\x15\x03", b"\x16\x03")):
+        return "it speaks TLS and we speak plaintext: both ends need the same key"
+    return f"it is not a chatterd peer (it sent {header!r})"

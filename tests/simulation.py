@@ -1,0 +1,221 @@
+"""Random fault schedules against the delivery promise. A seed decides everything."""
+
+import contextlib
+import multiprocessing
+import random
+import sys
+import traceback
+from collections import defaultdict
+
+import trio
+import trio.testing
+
+import chatterd_trio as ct
+from chatterd_trio.testing import MemoryNetwork
+
+ADDRESS = "127.0.0.1:9000"
+
+
+def simulate(seed):
+    """Raises if the promise is broken, or if the transfer never ends."""
+    rng = random.Random(seed)
+    story = rng.choice([both_ways, both_ways, receiver_restarts, room])
+
+    async def main():
+        with trio.fail_after(20_000):
+            await story(World(rng))
+
+    with _seeded_scheduler(seed):
+        trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+
+
+@contextlib.contextmanager
+def _seeded_scheduler(seed):
+    core = trio._core._run  # the switch that pytest-trio uses for Hypothesis
+    before, core._ALLOW_DETERMINISTIC_SCHEDULING = core._ALLOW_DETERMINISTIC_SCHEDULING, True
+    core._r.seed(seed)
+    try:
+        yield
+    finally:
+        core._ALLOW_DETERMINISTIC_SCHEDULING = before
+
+
+class World:
+    def __init__(self, rng):
+        self.rng = rng
+        segment = rng.choice([7, 61, 1 << 20, 1 << 20])
+        self.network = MemoryNetwork(
+            delay=rng.choice([0, 0.001, 0.05]),
+            segment=segment,
+            buffer_bytes=rng.choice([2000, 1 << 20]),
+        )
+        self._largest = {7: 200, 61: 3000}.get(segment, 100_000)
+        self._options = {"network": self.network, "buffer_bytes": rng.choice([600, 9000, 1 << 20])}
+
+    def listen(self, **options):
+        return ct.listen(ADDRESS, name="A", **self._options, **options)
+
+    def connect(self, name="B"):
+        fast = self.rng.random() < 0.5
+        return ct.connect(
+            f"A@{ADDRESS}", name=name, rng=self.rng, fast_redial=fast, **self._options
+        )
+
+    def messages(self):
+        """Numbered, and now and then long or holding line ends."""
+        rng = self.rng
+        fillers = [b"", b"x" * 50, b"y" * 50, b"a\r\nb\n", b"z" * rng.randrange(self._largest)]
+        return [b"%d:%s" % (number, rng.choice(fillers)) for number in range(rng.randrange(1, 30))]
+
+    async def send(self, endpoint, messages):
+        rest = list(messages)
+        while rest:
+            size = self.rng.randint(1, 6)
+            some, rest = rest[:size], rest[size:]
+            if self.rng.random() < 0.5:
+                await endpoint.send_batch(some)
+            else:
+                for message in some:
+                    await endpoint.send(message)
+            await trio.sleep(self.rng.choice([0, 0, 0.01, 0.7]))
+
+    async def receive(self, endpoint, got, notices):
+        """Record into `got`, by sender, with pauses that outlast the timeout."""
+        while True:
+            if self.rng.random() < 0.5:
+                events = [await endpoint.receive()]
+            else:
+                events = await endpoint.receive_batch()
+            for event in events:
+                if isinstance(event, ct.Message):
+                    got[event.sender].append(event.data)
+                elif isinstance(event, ct.Batch):
+                    got[event.sender] += event.messages
+                else:
+                    notices.append(event)
+            if self.rng.random() < 0.1:
+                await trio.sleep(self.rng.choice([0.01, 0.5, 5]))
+
+    async def make_trouble(self):
+        rng, network = self.rng, self.network
+        for _ in range(rng.randrange(8)):
+            sizes = [
+                rng.randrange(rng.choice([300, 2000, 30_000])) for _ in range(rng.randrange(4))
+            ]
+            network.cut_next_after(*sizes)
+            await trio.sleep(rng.choice([0, 0.002, 0.11, 0.8, 4]))
+            fault = rng.choice(["cut", "half_cut", "black_hole", "cable"])
+            if fault == "cable":
+                network.black_hole()
+                await trio.sleep(rng.choice([0.5, 2.9, 8]))
+                network.heal()
+            elif network.connections:
+                getattr(rng.choice(network.connections), fault)()
+
+
+async def both_ways(world):
+    """While both live, every message arrives once and in order, and the end of input last."""
+    up, down = world.messages(), world.messages()
+    got, notices = defaultdict(list), []
+    async with world.listen() as hub, world.connect() as link, trio.open_nursery() as background:
+        background.start_soon(world.make_trouble)
+        background.start_soon(world.receive, hub, got, notices)
+        background.start_soon(world.receive, link, got, notices)
+        async with trio.open_nursery() as senders:
+            senders.start_soon(world.send, link, up)
+            senders.start_soon(world.send, hub, down)
+        await link.finish()
+        await hub.flush()
+        background.cancel_scope.cancel()
+    assert got == {"B": up, "A": down}
+    assert not [n for n in notices if isinstance(n, ct.Gap | ct.Resending | ct.Dropped)]
+
+
+async def receiver_restarts(world):
+    """Nothing is skipped, and no more is repeated than the sender says may be."""
+    messages = world.messages()
+    to_listener = world.rng.random() < 0.5
+    open_sender, open_receiver = (world.connect, world.listen)[:: 1 if to_listener else -1]
+    lives, notices = [], []
+
+    async def live_and_die():
+        for lifetime in [*world.rng.choices([0.003, 0.12, 0.9, 6], k=3), float("inf")]:
+            lives.append(defaultdict(list))
+            with trio.move_on_after(lifetime):
+                async with open_receiver() as receiver:
+                    await world.receive(receiver, lives[-1], [])
+
+    async with open_sender() as sender, trio.open_nursery() as background:
+        background.start_soon(world.make_trouble)
+        background.start_soon(live_and_die)
+        background.start_soon(world.receive, sender, {}, notices)
+        await world.send(sender, messages)
+        await sender.flush()
+        await trio.sleep(30)  # for the last notices
+        background.cancel_scope.cancel()
+        await sender.abandon()
+    reached = repeated = 0
+    for run in filter(None, (life[sender.name] for life in lives)):
+        first = messages.index(run[0])
+        assert first <= reached
+        assert run == messages[first : first + len(run)]
+        repeated += min(reached - first, len(run))
+        reached = max(reached, first + len(run))
+    assert reached == len(messages)
+    assert repeated <= sum(notice.count for notice in notices if isinstance(notice, ct.Resending))
+
+
+async def room(world):
+    """Each member hears each other in order and once, but for gaps whose size it is told."""
+    said = {name: world.messages() for name in "ABCD"}
+    got = {name: defaultdict(list) for name in said}
+    notices = {name: [] for name in said}
+    async with contextlib.AsyncExitStack() as stack:
+        members = {"A": await stack.enter_async_context(world.listen(relay=True))}
+        for name in "BCD":
+            members[name] = await stack.enter_async_context(world.connect(name))
+        await trio.sleep(1)
+        async with trio.open_nursery() as background:
+            background.start_soon(world.make_trouble)
+            for name, member in members.items():
+                background.start_soon(world.receive, member, got[name], notices[name])
+            async with trio.open_nursery() as senders:
+                for name, member in members.items():
+                    senders.start_soon(world.send, member, said[name])
+
+            def accounted_for(name):
+                gaps = sum(n.count for n in notices[name] if isinstance(n, ct.Gap))
+                return sum(map(len, got[name].values())) + gaps + len(said[name])
+
+            total = sum(map(len, said.values()))
+            while min(map(accounted_for, said)) < total:  # noqa: ASYNC110
+                await trio.sleep(1)
+            await trio.sleep(4)
+            background.cancel_scope.cancel()
+        for member in members.values():
+            await member.abandon()
+    for name in said:
+        assert accounted_for(name) == total
+        assert name not in got[name]
+        for speaker, heard in got[name].items():
+            assert heard == [message for message in said[speaker] if message in heard]
+    assert all(got["A"][name] == said[name] for name in "BCD")
+
+
+def _failure(seed):
+    try:
+        simulate(seed)
+    except Exception:
+        return f"seed {seed}:\n{traceback.format_exc()}"
+    return None
+
+
+if __name__ == "__main__":
+    count, first = map(int, sys.argv[1:])
+    failed = 0
+    with multiprocessing.Pool() as pool:
+        for failure in filter(None, pool.imap(_failure, range(first, first + count), 20)):
+            failed += 1
+            print(failure, flush=True)
+    print(f"{count - failed} passed, {failed} failed")
+    sys.exit(failed > 0)
