@@ -1,4 +1,79 @@
+import contextlib
+import itertools
+import socket
+
 import hypothesis
+import pytest
+
+from processes import PATIENCE, Daemon, PlainPeer, address_of, dial
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start(tmp_path, cleanup):
+    numbers = itertools.count()
+
+    def start(*arguments, **options):
+        daemon = Daemon(tmp_path / str(next(numbers)), arguments, **options)
+        cleanup.enter_context(daemon.process)
+        cleanup.callback(daemon.process.kill)
+        return daemon
+
+    return start
+
+
+@pytest.fixture
+def listen(start):
+    def listen(*arguments, addr="127.0.0.1:0", **options):
+        return start("listen", "--name", "A", "--addr", addr, *arguments, **options)
+
+    return listen
+
+
+@pytest.fixture
+def connect(start):
+    def connect(address, *arguments, **options):
+        return start("connect", "--name", "B", "--peer", f"A@{address}", *arguments, **options)
+
+    return connect
+
+
+@pytest.fixture
+def plain(cleanup):
+    return lambda address, name="P": PlainPeer(cleanup.enter_context(dial(address)), name)
+
+
+@pytest.fixture
+def server(cleanup):
+    sock = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    sock.settimeout(PATIENCE)
+    return sock
+
+
+@pytest.fixture
+def nobody(cleanup):
+    """An address that refuses, and that no other test can take meanwhile."""
+    sock = cleanup.enter_context(socket.socket())
+    sock.bind(("127.0.0.1", 0))
+    return address_of(sock)
+
+
+@pytest.fixture
+def feed(tmp_path, cleanup):
+    """Bytes as a file for stdin."""
+    numbers = itertools.count()
+
+    def feed(data):
+        path = tmp_path / f"input{next(numbers)}"
+        path.write_bytes(data)
+        return cleanup.enter_context(path.open("rb"))
+
+    return feed

@@ -7,9 +7,9 @@ import random
 
 import trio
 import trio.testing
-import wire
 
 import chatterd_trio as ct
+import wire
 from chatterd_trio.testing import MemoryNetwork
 
 ADDRESS = "127.0.0.1:9000"

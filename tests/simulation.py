@@ -128,7 +128,7 @@ async def both_ways(world):
         await hub.flush()
         background.cancel_scope.cancel()
     assert got == {"B": up, "A": down}
-    assert not [n for n in notices if isinstance(n, ct.Gap | ct.Resending | ct.Dropped)]
+    assert not any(isinstance(n, ct.Gap | ct.Resending | ct.Dropped) for n in notices), notices
 
 
 async def receiver_restarts(world):

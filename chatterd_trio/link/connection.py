@@ -34,6 +34,7 @@ async def run_connection(
             if own_heartbeat:
                 nursery.start_soon(session.station.heartbeat.run)
             nursery.start_soon(_write, stream, session)
+            await trio.lowlevel.checkpoint()  # our JOIN goes out even to a peer that we will reject
 
             deadline, second_look = join_by, None
             while not session.ending:

@@ -140,7 +140,7 @@ class Dispatcher:
     def _drop_stalled(self, links: Iterable[Link]) -> float:
         now, retry_at = trio.current_time(), math.inf
         for link in list(links):
-            if len(self.connected) == (link in self.connected):
+            if not any(other is not link and other.is_identified for other in self.connected):
                 continue  # it holds up no other peer
             if (due := link.progress_at + self._timeout) <= now:
                 self.drop(link, DropReason.STALLED)
@@ -172,7 +172,7 @@ class Dispatcher:
         if self._open_target is link:
             self.seal()
         if reason is not None:
-            if outbox.unconfirmed:
+            if outbox.unconfirmed and (link.is_identified or outbox.private_cost):
                 self._inbox.post(Dropped(link.peer, reason, outbox.unconfirmed))
             for lost in self._flushes.values():
                 lost += [record for record in outbox.pending() if record.is_private]

@@ -207,7 +207,8 @@ def _cut_between_lines(data: bytes) -> list[bytes]:
         stop = data.find(b"\n", start + 2 * BATCH_BYTES) + 1 or len(data)
         if stop - start > MAX_MESSAGE:
             stop = data.rfind(b"\n", start, stop - 1) + 1 or stop
-            if stop - start - 2 > MAX_MESSAGE:
+            line_end = data.endswith(b"\n", start, stop) + data.endswith(b"\r\n", start, stop)
+            if stop - start - line_end > MAX_MESSAGE:
                 raise ValueError(f"a line of {stop - start} bytes is over the limit of 16 MiB")
         runs.append(bytes(data[start:stop]))
         start = stop

@@ -170,7 +170,10 @@ class Roster(Station):
     # Departures
 
     def waits_out_hang_up(self, session: Session) -> bool:
-        return session.link is not None
+        link = session.link
+        if link is not None and link.id is None:  # it cannot resume, so it need hold nobody up
+            self.dispatcher.drop(link, DropReason.LEFT)
+        return link is not None
 
     def heard_bye(self, session: Session, link: Link) -> None:
         session.flow = None

@@ -59,7 +59,6 @@ class Session:
         "station",
         "wakeup",
     )
-    silence: trio.CancelScope  # the reader's
 
     def __init__(
         self, station: "Station", address: Address, certified: frozenset[str] | None
@@ -81,6 +80,7 @@ class Session:
         self.hang_up: str | None = None
         self.parting: tuple[Reason, str] | None = None  # the ending, once our last frames are out
         self.ending: tuple[Reason, str] | None = None
+        self.silence = trio.CancelScope()  # the reader's, once that runs
 
     # Beginning and ending
 
@@ -154,7 +154,7 @@ class Session:
         return data
 
     def written(self) -> None:
-        if self.plain and (link := self.link) is not None and link.outbox.has_given:
+        if self.plain and (link := self.link) is not None and not self.hang_up:
             before = link.outbox.confirmed
             link.outbox.confirm_given()
             self._review(link, before)
@@ -248,7 +248,8 @@ class Session:
         elif kind == frames.CONFIRM:
             before = link.outbox.confirmed
             for payload in payloads:
-                flow.confirm(payload, trio.current_time())
+                if flow.confirm(payload, now := trio.current_time()):
+                    link.progress_at = now
             self._review(link, before)
             if flow.has_news:
                 self.wakeup.set()

@@ -82,6 +82,11 @@ class Link:
         self.skipped = 0  # while dropped, this plus all that was ever shared is what it is missing
         self.repeats = 0  # how much of the backlog that it began with had been sent before
 
+    @property
+    def is_identified(self) -> bool:
+        """A link of which only the JOIN has come may yet prove to be another one, returning."""
+        return self.plain or self.id is not None
+
     def wake(self) -> None:
         if self.session is not None:
             self.session.wakeup.set()

@@ -19,7 +19,7 @@ _VERSION: Final = 1
 _GREETING: Final = struct.Struct(">4sB16sI")
 _RESUME: Final = struct.Struct(">16s16sQQQIQI")
 _START: Final = struct.Struct(">QQI?")
-_CONFIRM: Final = struct.Struct(">QQQQQQ")
+_CONFIRM: Final = struct.Struct(">QQQQQQQ")
 
 
 def _unpack(layout: struct.Struct, payload: bytes, name: str) -> tuple[Any, ...]:
@@ -87,6 +87,7 @@ class Start(NamedTuple):
 class Confirm(NamedTuple):
     records: int
     confirmed: int
+    arrived: int
     limit: int
     want: int
     stamp: int

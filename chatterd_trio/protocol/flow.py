@@ -19,6 +19,7 @@ _PROBE_PERIOD: Final = 5.0
 
 class Flow:
     __slots__ = (
+        "_arrived",
         "_intake",
         "_limit",
         "_origin",
@@ -35,10 +36,10 @@ class Flow:
     def __init__(self, outbox: Outbox, intake: Intake, *, credit: int, now: float) -> None:
         self._outbox = outbox
         self._intake = intake
-        self._sent = self._want = 0
+        self._sent = self._arrived = self._want = 0
         self._limit = credit
         self._started = False  # the peer's START has come, so our counts mean something to it
-        self._told: tuple[int, int, int, int] | None = None
+        self._told: tuple[int, int, int, int, int] | None = None
         self._origin = self._told_at = now
         self._peer_offset: int | None = None  # the peer's last stamp less ours when it came
         self.round_trip: float | None = None
@@ -54,7 +55,8 @@ class Flow:
             raise ProtocolError("it sent DATA before START")
         return self._intake.feed(fragments)
 
-    def confirm(self, payload: bytes, now: float) -> None:
+    def confirm(self, payload: bytes, now: float) -> bool:
+        """Returns whether the peer, with nothing else to deal with, has received more."""
         confirm = Confirm.parse(payload)
         self._outbox.confirm(confirm.records, confirm.confirmed)
         self._limit = max(self._limit, confirm.limit)
@@ -65,6 +67,8 @@ class Flow:
         self._peer_offset = confirm.stamp - stamp
         if 0 < confirm.echo <= stamp:
             self.round_trip = (stamp - confirm.echo) / 1e6
+        arrived, self._arrived = self._arrived, max(self._arrived, confirm.arrived)
+        return self._arrived > arrived
 
     @property
     def has_news(self) -> bool:
@@ -81,7 +85,7 @@ class Flow:
             if self._want <= self._limit == self._sent:
                 self._want = self._sent + outbox.ahead()
         confirm = b""
-        news = (intake.records, intake.confirmed, intake.limit, self._want)
+        news = (intake.records, intake.confirmed, intake.progress, intake.limit, self._want)
         probe = probe and now - self._told_at >= _PROBE_PERIOD
         if self._started and (data or probe or news != self._told):
             self._told, self._told_at = news, now

@@ -74,6 +74,11 @@ class Intake:
     def partial(self) -> int:
         return len(self._assembler)
 
+    @property
+    def progress(self) -> int:
+        """The DATA bytes that have arrived, or 0 while it is the user who holds things up."""
+        return 0 if self._held else self._arrived
+
     def open(self) -> None:
         """A connection begins, with `limit` as its first credit."""
         self._open = True

@@ -62,10 +62,6 @@ class Outbox:
     def has_unsent(self) -> bool:
         return self._cursor < len(self._records) and not self.dropped
 
-    @property
-    def has_given(self) -> bool:
-        return self._cursor > 0
-
     def pending(self) -> list[Record]:
         """Records that hold exactly what is unconfirmed."""
         if not self._records or self.dropped:

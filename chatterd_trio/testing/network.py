@@ -196,16 +196,20 @@ class _End(trio.abc.HalfCloseableStream):
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
         network, far, rest = self._network, self.far, memoryview(data)
-        await self.wait_send_all_might_not_block()
+        await trio.lowlevel.checkpoint_if_cancelled()
         while rest:
+            await self._wait_for_room()
             # On a slow line the bytes trickle in, a hundredth of a second's worth at a time.
             size = int(max(min(network.buffer_bytes - far._held, network.rate / 100), 1))
             far._arrive(bytes(rest[:size]))
-            if (rest := rest[size:]) and far._held >= network.buffer_bytes:
-                await self.wait_send_all_might_not_block()
+            rest = rest[size:]
+        await trio.lowlevel.cancel_shielded_checkpoint()
 
     async def wait_send_all_might_not_block(self) -> None:
         await trio.lowlevel.checkpoint()
+        await self._wait_for_room()
+
+    async def _wait_for_room(self) -> None:
         while True:
             self._check()
             if self.far._closed and not self._deaf and self._network._healed is None:

@@ -1,0 +1,93 @@
+"""The library's speed, and what many links cost."""
+
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from . import harness
+from .crowd import allow_descriptors
+from .harness import SCRATCH, program, result, spawn
+
+PIPE = subprocess.PIPE
+MODULES = {"zmq": ["zmq"], "ws": ["websockets", "uvloop"], "trio_ws": ["trio_websocket"]}
+
+
+def _pair(kind, server, client, *arguments, both=False):
+    harness.needs(*MODULES.get(kind, ()))
+    port = harness.free_port()
+    serving = program(f"{kind}_{server}", port, *arguments * both)
+    return (
+        harness.serve(port, serving, stdout=PIPE),
+        spawn(*program(f"{kind}_{client}", port, *arguments), stdout=PIPE),
+    )
+
+
+def messages_a_second(kind, count, *, size=64, senders=1, batches=False):
+    return result(
+        _pair(kind, "take", "give", count // senders, size, senders, int(batches), both=True)[0]
+    )
+
+
+def round_trip(kind):
+    return result(_pair(kind, "echo", "ask", 8000)[1])
+
+
+def deliveries_a_second(kind, count):
+    return result(_pair(kind, "room", "members", count, 100)[1])
+
+
+def _crowd(port, count, key=""):
+    return spawn(sys.executable, "-m", "benchmarks.crowd", port, count, key, stdout=PIPE)
+
+
+def idle_cost(kind, count, *, tls=False):
+    """The server's, with one frame each way on each link in each second."""
+    allow_descriptors()
+    port, key = harness.free_port(), harness.key_file() if tls else ""
+    if kind == "ws":
+        harness.needs(*MODULES[kind])
+        server = harness.serve(port, program("ws_idle", port, key))
+    else:
+        server = harness.serve(port, harness.listen(port, *["--key", key] * tls))
+    time.sleep(0.3)
+    empty = harness.memory(server)
+    clients = (
+        spawn(*program("ws_crowd", port, count, key), stdout=PIPE)
+        if kind == "ws"
+        else _crowd(port, count, key)
+    )
+    assert result(clients) == count
+    time.sleep(3)
+    before, start = harness.cpu_seconds(server), time.monotonic()
+    time.sleep(5)
+    cpu = (harness.cpu_seconds(server) - before) / (time.monotonic() - start)
+    assert len(list(Path(f"/proc/{server.pid}/fd").iterdir())) > count, "links were dropped"
+    return {
+        "µs a link-second": cpu / count * 1e6,
+        "KiB a link": (harness.memory(server) - empty) / count / 1024,
+    }
+
+
+def ten_thousand():
+    """Idle, then all redialling at once, then beside a peer that sends as fast as it can."""
+    port, log = harness.free_port(), SCRATCH / "log"
+    with log.open("wb") as stderr:
+        harness.serve(port, harness.listen(port, "--raw"), stderr=stderr)
+    crowd = _crowd(port, 10_000)
+    result(crowd)
+    time.sleep(5)
+    start = time.monotonic()
+    crowd.send_signal(signal.SIGUSR1)
+    result(crowd)
+    harness.until(lambda: log.read_text().count("linked with") >= 20_000, "the redials")
+    relinked = time.monotonic() - start
+    spawn(*harness.connect(port, "--raw"), stdin=spawn("yes", "x" * 63, stdout=PIPE).stdout)
+    time.sleep(8)
+    crowd.send_signal(signal.SIGUSR2)
+    return {
+        "timeouts": log.read_text().count("timed out"),
+        "s of longest silence": result(crowd),
+        "s until all are back": relinked,
+    }

@@ -1,0 +1,170 @@
+"""What is compared with what. Slower contenders get less input, so that each run takes about as long."""
+
+import dataclasses
+from functools import partial
+
+from . import clocks, links, pipes
+from .links import deliveries_a_second, idle_cost, messages_a_second, round_trip
+from .pipes import lines_a_second, ours, raw, socat
+
+OURS, ZMQ, WS, SOCAT = "chatterd-trio", "pyzmq", "websockets on uvloop", "socat -b 262144"
+zmq = pipes.python_peer("zmq", "zmq")
+
+
+@dataclasses.dataclass
+class Row:
+    title: str
+    unit: str
+    contenders: dict
+
+
+def pipe_row(title, zmq_megabytes, *, more=None, megabytes=400, **shape):
+    contenders = {
+        f"{OURS} --raw": (raw(), megabytes, "raw"),
+        f"{OURS}, text": (ours(), megabytes // 2, "text"),
+        **(more or {}),
+        SOCAT: (socat, megabytes, "raw"),
+        ZMQ: (zmq, zmq_megabytes, "raw"),
+    }
+    runs = {
+        name: partial(lines_a_second, ends, size, form=form, **shape)
+        for name, (ends, size, form) in contenders.items()
+    }
+    return Row(title, "M lines/s", runs)
+
+
+def library_row(title, count, size):
+    run = partial(messages_a_second, size=size)
+    return Row(
+        title,
+        "M messages/s",
+        {
+            f"{OURS}, send": partial(run, "trio", count),
+            f"{OURS}, batch calls": partial(run, "trio", count * 3, batches=True),
+            f"{OURS}, blocking send": partial(run, "blocking", count),
+            f"{OURS}, blocking batch calls": partial(run, "blocking", count * 3, batches=True),
+            ZMQ: partial(run, "zmq", count),
+            WS: partial(run, "ws", count // 3),
+        },
+    )
+
+
+def idle_row(title, count, **options):
+    kinds = {OURS: "trio", WS: "ws"}
+    return Row(
+        title,
+        "",
+        {name: partial(idle_cost, kind, count, **options) for name, kind in kinds.items()},
+    )
+
+
+ROWS = {
+    "lines": pipe_row(
+        "64 B lines",
+        64,
+        megabytes=800,
+        more={
+            f"{OURS} --raw, TLS": (raw("--key", "KEY"), 400, "raw"),
+            f"{OURS} --json": (ours("--json"), 128, "json"),
+            f"{OURS}, from a plain peer": (pipes.plain_frames, 200, "text"),
+            WS: (pipes.python_peer("ws", "websockets", "uvloop"), 16, "raw"),
+            "nats-py": (pipes.nats, 16, "raw"),
+            "mosquitto, QoS 1": (pipes.mosquitto, 4, "raw"),
+        },
+    ),
+    "piped": pipe_row("64 B lines, with `cat` before and behind", 32, piped=True),
+    "tenfold": pipe_row("64 B lines, 4 GB", 640, megabytes=4000),
+    "short": pipe_row("10 B lines", 8, megabytes=200, size=10),
+    "long": pipe_row("1 KiB lines", 400, megabytes=800, size=1024),
+    "huge": pipe_row("1 MiB lines", 800, megabytes=800, size=1 << 20),
+    "wide": pipe_row("64 B lines, not ASCII", 32, wide=True),
+    "far": Row(
+        "64 B lines, 50 ms round trip",
+        "M lines/s",
+        {
+            f"{OURS} --raw": partial(lines_a_second, raw(delay_ms=25), 300),
+            f"{OURS} --raw, 64 MiB buffer": partial(
+                lines_a_second, raw("--buffer-bytes", 64 << 20, delay_ms=25), 600
+            ),
+            SOCAT: partial(lines_a_second, partial(socat, delay_ms=25), 600),
+        },
+    ),
+    "lone": Row(
+        "one line at a time, pipe to pipe",
+        "µs",
+        {
+            name: partial(pipes.line_latency, ends)
+            for name, ends in {f"{OURS} --raw": raw(), SOCAT: socat, ZMQ: zmq}.items()
+        },
+    ),
+    "library": library_row("library, 64 B", 1_000_000, 64),
+    "library-long": library_row("library, 16 KiB", 30_000, 16 << 10),
+    "senders": Row(
+        "100 senders at once, 64 B",
+        "M messages/s",
+        {
+            f"{OURS}, send": partial(messages_a_second, "trio", 1_000_000, senders=100),
+            f"{OURS}, batch calls": partial(
+                messages_a_second, "trio", 5_000_000, senders=100, batches=True
+            ),
+            ZMQ: partial(messages_a_second, "zmq", 1_000_000, senders=100),
+        },
+    ),
+    "round-trip": Row(
+        "library round trip, 64 B",
+        "µs",
+        {
+            OURS: partial(round_trip, "trio"),
+            "trio-websocket": partial(round_trip, "trio_ws"),
+            WS: partial(round_trip, "ws"),
+            f"{OURS}, blocking": partial(round_trip, "blocking"),
+            ZMQ: partial(round_trip, "zmq"),
+        },
+    ),
+    "room": Row(
+        "a room of 100, 64 B",
+        "M deliveries/s",
+        {
+            OURS: partial(deliveries_a_second, "trio", 20_000),
+            WS: partial(deliveries_a_second, "ws", 3000),
+        },
+    ),
+    "idle": idle_row("5,000 idle links", 5000),
+    "idle-tls": idle_row("2,000 idle links, TLS", 2000, tls=True),
+    "crowd": Row("10,000 links", "", {OURS: links.ten_thousand}),
+    "memory": Row(
+        "2 GB waiting on stdin",
+        "",
+        {
+            f"{OURS}, 64 B lines": partial(pipes.memory_behind_a_blocked_stdout, "x" * 63),
+            f"{OURS}, no line ends": partial(pipes.memory_behind_a_blocked_stdout, ""),
+        },
+    ),
+    "reset": Row(
+        "data again after a reset, beyond the backoff",
+        "ms",
+        {f"{OURS} --fast-redial": pipes.recovery_beyond_the_backoff},
+    ),
+    "death": Row("`timed out` after the deadline", "ms", {OURS: clocks.death_after_the_deadline}),
+    "ticks": Row(
+        "lateness",
+        "µs",
+        {
+            "ticks": partial(clocks.lateness, True),
+            "trio.sleep_until": partial(clocks.lateness, False),
+        },
+    ),
+    "scheduler": Row(
+        "100,000 deadlines",
+        "s of CPU",
+        {
+            "Scheduler": partial(clocks.many_deadlines, True),
+            "a task for each": partial(clocks.many_deadlines, False),
+        },
+    ),
+    "start": Row(
+        "start-up",
+        "ms",
+        {OURS: partial(clocks.start_up, True), "import trio": partial(clocks.start_up, False)},
+    ),
+}

@@ -1,0 +1,80 @@
+import trio
+
+import chatterd_trio as ct
+import wire
+from scenes import now, scene
+
+
+def heard(party):
+    return [(message.sender, message.text) for message in party.events(ct.Message)]
+
+
+def presence(party):
+    return [(time, e.change, *e.names) for time, e in party.log if isinstance(e, ct.Presence)]
+
+
+async def open_room(s, **options):
+    members = [await s.listener(relay=True, **options)]
+    for name in "BC":
+        members.append(await s.connector(name))
+        await s.settle()
+    return members
+
+
+@scene
+async def test_what_one_says_goes_to_all_the_others(s):
+    a, b, c = await open_room(s)
+    plain = await s.client(
+        wire.join("P"), wire.msg("from P"), wire.frame(wire.DELIVER, b"B\0forged")
+    )
+    for party in (b, a):
+        await party.send(f"from {party.name}")
+        await s.settle()
+    assert heard(a) == [("P", "from P"), ("B", "from B")]
+    assert heard(b) == [("P", "from P"), ("A", "from A")]
+    assert heard(c) == [("P", "from P"), ("B", "from B"), ("A", "from A")]
+    assert (plain.payloads(wire.DELIVER), plain.payloads(wire.MSG)) == ([b"B\0from B"], [b"from A"])
+
+
+@scene
+async def test_members_learn_who_is_present_joins_leaves_and_times_out(s):
+    _, b, c = await open_room(s)
+    await trio.sleep(0.5)
+    await s.client(wire.join("P"))
+    await trio.sleep(5)
+    await b.abandon()
+    await trio.sleep(5)
+    assert presence(b)[:2] == [(0, "present"), (0, "joined", "C")]
+    assert presence(c) == [
+        (0, "present", "B"),
+        (0.5, "joined", "P"),
+        (3.5, "timed_out", "P"),
+        (5.5, "left", "B"),
+    ]
+
+
+@scene
+async def test_a_member_who_resumes_gets_what_was_said_meanwhile(s):
+    _, b, c = await open_room(s)
+    s.network.connections[1].black_hole()
+    for number in range(10):
+        await b.send(str(number))
+        await trio.sleep(0.5)
+    assert c.texts == list("0123456789")
+    assert [change for _, change, *_ in presence(b)] == ["present", "joined", "timed_out", "joined"]
+
+
+@scene
+async def test_a_stalled_member_holds_the_room_up_for_one_timeout(s):
+    a, b, c = await open_room(s, buffer_bytes=10_000)
+    stalled = await s.connector("S", read=False)
+    await s.settle()
+    for _ in range(300):
+        await b.send("x" * 1000)
+        await b.flush()
+    await s.settle()
+    assert (now(), len(c.texts), len(a.events(ct.Dropped))) == (3, 300, 1)
+    stalled.read_on()
+    await s.settle()
+    assert len(stalled.texts) + stalled.events(ct.Gap)[0].count == 300
+    assert presence(stalled)[-1] == (3, "present", "B", "C")

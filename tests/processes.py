@@ -1,0 +1,126 @@
+"""The real command, on real sockets. Waits here poll for a condition; none measures speed."""
+
+import contextlib
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import wire
+
+COMMAND = [sys.executable, "-m", "chatterd_trio"]
+QUICK = [
+    "--heartbeat-ms",
+    "50",
+    "--timeout-ms",
+    "600",
+    "--backoff-ms",
+    "20",
+    "--max-backoff-ms",
+    "100",
+]
+PATIENCE = 20
+
+
+def eventually(condition, explain=lambda: ""):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"it never happened: {explain()}"
+        time.sleep(0.01)
+    return result
+
+
+def run(*arguments, **options):
+    command = [*COMMAND, *map(str, arguments)]
+    options = {"stdin": subprocess.DEVNULL, "text": True, "timeout": PATIENCE} | options
+    return subprocess.run(command, capture_output=True, **options)
+
+
+class Daemon:
+    """Its stdout and stderr go to files, unless the caller says otherwise."""
+
+    def __init__(self, stem, arguments, *, before=(), env=None, **streams):
+        self.out_path, self.err_path = stem.with_suffix(".out"), stem.with_suffix(".err")
+        with self.out_path.open("wb") as out, self.err_path.open("wb") as err:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err} | streams
+            command = [*before, *COMMAND, *map(str, arguments)]
+            self.process = subprocess.Popen(
+                command, env=os.environ | (env or {}), bufsize=0, **streams
+            )
+
+    @property
+    def out(self):
+        return self.out_path.read_text(errors="replace")
+
+    @property
+    def err(self):
+        return self.err_path.read_text()
+
+    def says(self, pattern, times=1):
+        def search():
+            found = re.findall(pattern, self.err + self.out, re.MULTILINE)
+            return len(found) >= times and found
+
+        return eventually(search, lambda: f"{pattern} in {self.err}{self.out[-2000:]}")[-1]
+
+    @property
+    def address(self):
+        return self.says(r'(?:listening on |"address": ")(\S+:\d+)')
+
+    def wait(self):
+        status = self.process.wait(PATIENCE)
+        assert "Traceback" not in self.err
+        return status
+
+    def stop(self):
+        self.process.terminate()
+        return self.wait()
+
+    def peak_memory(self):
+        with open(f"/proc/{self.process.pid}/status") as status:
+            return int(re.search(r"VmHWM:\s+(\d+)", status.read())[1]) << 10
+
+
+def dial(address):
+    host, _, port = address.rpartition(":")
+    return socket.create_connection((host.strip("[]"), int(port)), PATIENCE)
+
+
+def address_of(server):
+    return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+class PlainPeer:
+    """A v3 peer that pings and reads in threads of its own."""
+
+    def __init__(self, sock, name="P"):
+        self.socket = sock
+        self.frames = []
+        self.closed = threading.Event()
+        self._sending = threading.Lock()
+        self.send(wire.join(name))
+        for job in (self._read, self._ping):
+            threading.Thread(target=job, daemon=True).start()
+
+    def send(self, data):
+        with self._sending:
+            self.socket.sendall(data)
+
+    def _read(self):
+        buffer = bytearray()
+        with contextlib.suppress(OSError):
+            while data := self.socket.recv(1 << 16):
+                buffer += data
+                self.frames += wire.pop_frames(buffer)
+        self.closed.set()
+
+    def _ping(self):
+        with contextlib.suppress(OSError):
+            while not self.closed.wait(0.05):
+                self.send(wire.ping())
+
+    def payloads(self, kind):
+        return [payload for each, payload in self.frames if each == kind]
