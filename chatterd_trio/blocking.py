@@ -6,6 +6,7 @@ that thread costs as much as hundreds of messages, so messages cross in batches 
 
 import contextlib
 import functools
+import queue
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
@@ -16,7 +17,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from .link import connector, listener
 from .link.endpoint import Endpoint, Sendable, encode_message
-from .link.events import Batch, Event, Message, Notice
+from .link.events import Batch, Event, Message, Notice, each_message
 from .link.state import Peer
 from .link.statistics import Statistics
 
@@ -47,7 +48,10 @@ class BlockingEndpoint(Generic[_E]):
         self._staged_to: Peer | None = None
         self._allowance = 0
         self._fetched: deque[Event] = deque()
-        self._has_fetched = trio.Event()
+        self._has_asked = False
+        self._requests = trio.Semaphore(0)
+        self._answers: queue.SimpleQueue[list[Batch | Notice]] = queue.SimpleQueue()
+        self._is_in_batch = trio.Event()
         # Messages are counted as given to the caller, left behind by it, and confirmed.
         self._given = self._moved_past = self._confirmed = 0
 
@@ -118,10 +122,9 @@ class BlockingEndpoint(Generic[_E]):
         """Raises trio.EndOfChannel when the endpoint is closed and every event has been taken."""
         self._moved_past = self._given
         if not self._fetched:
-            for event in self._call(timeout, self._fetch):
+            for event in self._fetch(timeout):
                 if isinstance(event, Batch):
-                    message = functools.partial(Message, event.peer, event.sender)
-                    self._fetched += map(message, event.messages)
+                    self._fetched += each_message(event.peer, event.sender, event.messages)
                 else:
                     self._fetched.append(event)
         taken = self._fetched.popleft()
@@ -133,27 +136,50 @@ class BlockingEndpoint(Generic[_E]):
         if self._fetched:
             raise RuntimeError("receive_batch cannot follow receive while that has events waiting")
         self._moved_past = self._given
-        events = self._call(timeout, self._fetch)
+        events = self._fetch(timeout)
         self._given += sum(len(event) for event in events if isinstance(event, Batch))
         return events
 
-    async def _fetch(self) -> list[Batch | Notice]:
-        events = await self._endpoint.receive_batch()
-        if sum(len(event) for event in events if isinstance(event, Batch)) > 1:
-            self._has_fetched.set()
+    def _fetch(self, timeout: float | None) -> list[Batch | Notice]:
+        if not self._has_asked:  # after a timeout the request still stands
+            self._has_asked = True
+            with contextlib.suppress(trio.RunFinishedError):
+                self._token.run_sync_soon(self._requests.release)
+        try:
+            events = self._answers.get(timeout=timeout)
+        except queue.Empty:
+            raise TimeoutError(f"no event within {timeout}s") from None
+        if not events:
+            self._answers.put(events)
+            raise trio.EndOfChannel
+        self._has_asked = False
         return events
+
+    async def _answer_requests(self) -> None:
+        """In the Trio thread. No events at all means that the endpoint is closed."""
+        try:
+            while True:
+                await self._requests.acquire()
+                self._catch_up()
+                events = await self._endpoint.receive_batch()
+                self._answers.put(events)
+                if sum(len(event) for event in events if isinstance(event, Batch)) > 1:
+                    self._is_in_batch.set()
+        except trio.EndOfChannel:
+            pass
+        finally:
+            self._answers.put([])
 
     async def _confirm_meanwhile(self) -> None:
         """Follow a caller that is working through a batch, without a call for each message."""
         while True:
-            await self._has_fetched.wait()
-            self._has_fetched = trio.Event()
-            while True:
+            await self._is_in_batch.wait()
+            self._is_in_batch = trio.Event()
+            is_done = False
+            while not is_done:
                 await trio.sleep(_CONFIRM_PERIOD)
-                is_last = not self._fetched
+                is_done = not (self._fetched or (self._has_asked and not self._answers.empty()))
                 self._catch_up()
-                if is_last:
-                    break
 
     def __iter__(self) -> Self:
         return self
@@ -217,7 +243,8 @@ def _block(
     async def in_trio() -> AsyncIterator[_B]:
         async with link as endpoint:
             wrapped = wrap(portal, endpoint)
-            endpoint._station.nursery.start_soon(wrapped._confirm_meanwhile)
+            for task in (wrapped._answer_requests, wrapped._confirm_meanwhile):
+                endpoint._station.nursery.start_soon(task)
             try:
                 yield wrapped
                 wrapped._moved_past = wrapped._given

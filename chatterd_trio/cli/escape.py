@@ -7,8 +7,7 @@ controls, and bytes that are not UTF-8. Each step is one pass in C over a whole 
 import re
 from typing import Final
 
-_HARMLESS_ASCII: Final = b"\t\n" + bytes(range(0x20, 0x7F))
-_NOT_ASCII: Final = bytes(range(0x80, 0x100))
+_ALL_BUT_ASCII_CONTROLS: Final = b"\t\n" + bytes([*range(0x20, 0x7F), *range(0x80, 0x100)])
 _SHORT_FORMS: Final = {0x0D: rb"\r"}
 
 # One pattern for each lead byte, since `re` is fast only at finding a literal prefix.
@@ -21,18 +20,15 @@ _WIDE_CONTROLS: Final = {
 
 def escape_lines(data: bytes) -> bytes:
     """Escape all but the LFs."""
-    unusual = data.translate(None, _HARMLESS_ASCII)
-    if not unusual:
-        return data
-    if not unusual.isascii():
+    if not data.isascii():
         try:
             data.decode()
         except UnicodeDecodeError:
             data = data.decode(errors="backslashreplace").encode()
         for lead, pattern in _WIDE_CONTROLS.items():
-            if lead in unusual:
+            if lead in data:
                 data = re.sub(pattern, lambda match: rb"\u%04x" % ord(match[0].decode()), data)
-    for control in set(unusual.translate(None, _NOT_ASCII)):
+    for control in set(data.translate(None, _ALL_BUT_ASCII_CONTROLS)):
         data = data.replace(bytes([control]), _SHORT_FORMS.get(control, rb"\x%02x" % control))
     return data
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import select
 import signal
 from typing import Final
 
@@ -23,7 +24,8 @@ class Feeder:
         self._lines = LineBuffer(_RAW_LINE if raw else MAX_MESSAGE - 2 * _MAX_READ)
         self._ready = b""
         self._is_terminal = os.isatty(0)
-        self._is_pollable = True
+        self._readiness = select.poll()
+        self._readiness.register(0, select.POLLIN)
 
     async def run(self) -> None:
         """Send stdin to its end. If it is cancelled, `send_rest` sends what it had read."""
@@ -47,7 +49,9 @@ class Feeder:
 
     async def _read(self) -> bytes:
         while True:
-            await self._wait_for_input()
+            # A file is always ready, so epoll, which refuses files, never sees one.
+            if not self._readiness.poll(0):
+                await trio.lowlevel.wait_readable(0)
             if self._is_terminal and _in_background():
                 await trio.sleep(_FOREGROUND_POLL)  # that input is for the shell
                 continue
@@ -65,15 +69,6 @@ class Feeder:
                 if self._is_terminal or error.errno == errno.EBADF:  # a hang-up, or nohup's stdin
                     return b""
                 raise Failure(f"cannot read stdin: {error.strerror}") from None
-
-    async def _wait_for_input(self) -> None:
-        if self._is_pollable:
-            try:
-                await trio.lowlevel.wait_readable(0)
-            except PermissionError:  # epoll refuses files and /dev/null, which are always ready
-                self._is_pollable = False
-        else:
-            await trio.lowlevel.checkpoint()
 
 
 def _in_background() -> bool:

@@ -29,14 +29,17 @@ class TextFormat:
             return b"".join([prefix + escape(message) + b"\n" for message in batch.messages])
         text = batch.raw
         text = escape_lines(text.replace(b"\r\n", b"\n") if b"\r" in text else text)
-        return b"".join([prefix, text.replace(b"\n", b"\n" + prefix, len(batch) - 1), _end(text)])
+        lines = memoryview(text.replace(b"\n", b"\n" + prefix))
+        return b"".join(
+            [prefix, lines, b"\n"] if _is_open(text) else [prefix, lines[: -len(prefix)]]
+        )
 
     def event(self, event: Notice | None, status: str | None) -> bytes:
         return f"{line_start(self._timestamps)}{printable(status)}\n".encode() if status else b""
 
 
-def _end(text: bytes) -> bytes:
-    return b"" if text.endswith(b"\n") else b"\n"
+def _is_open(text: bytes) -> bool:
+    return not text.endswith(b"\n")
 
 
 class RawFormat:
@@ -48,7 +51,7 @@ class RawFormat:
         data, source = batch.raw, (batch.peer, batch.sender)
         if self._open_line not in (None, source):
             data = b"\n" + data
-        self._open_line = source if _end(data) else None
+        self._open_line = source if _is_open(data) else None
         return data
 
     def event(self, event: Notice | None, status: str | None) -> bytes:

@@ -15,7 +15,7 @@ from .wording import Wording
 
 # While stdout is slow, confirm this often what it has taken, so that it does not look stalled.
 _PROGRESS_PERIOD: Final = 0.05
-_JOIN_BELOW: Final = 64 << 10
+_JOIN_BELOW: Final = 1 << 20
 
 
 class Printer:

@@ -19,7 +19,7 @@ from .session import Session
 from .tcp import explain
 
 _MIN_READ: Final = 4 << 10
-_MAX_READ: Final = 256 << 10
+_MAX_READ: Final = 1 << 20
 _MAX_SECOND_LOOK: Final = 0.25
 _PARTING_WAIT: Final = 0.25
 

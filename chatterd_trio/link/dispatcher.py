@@ -31,7 +31,8 @@ class Dispatcher:
         self._window = window
         self._timeout = timeout
         self._open: list[bytes] = []
-        self._open_size = 0
+        self._open_size = self._open_limit = 0
+        self._open_key: object = None
         self._open_lines = False
         self._open_target: Link | None = None
         self._backlog = Outbox()
@@ -44,7 +45,7 @@ class Dispatcher:
         self._closed = False
         self.connected: set[Link] = set()
         self.changed = trio.lowlevel.ParkingLot()
-        self.progress_at = -math.inf  # when any peer last confirmed anything
+        self.progress_at = -math.inf  # when any peer last took anything
         self.messages_sent = self.bytes_sent = 0
 
     # Taking messages
@@ -66,11 +67,26 @@ class Dispatcher:
         if (lines and items[-1][-1] != 0x0A) or (target is not None and target.gone):
             self.seal()
 
+    def allow_extension(self, key: object) -> None:
+        """Work out once how far the open batch may grow, for `extend`."""
+        if self._open:
+            target = self._open_target
+            cost = self._backlog.cost if target is None else target.outbox.cost
+            self._open_key, self._open_limit = key, min(BATCH_BYTES, self._window - cost)
+
+    def extend(self, key: object, data: bytes) -> bool:
+        """The short way for a message that follows another to the same place."""
+        size = self._open_size + len(data) + 4
+        if fits := size < self._open_limit and key is self._open_key:
+            self._open.append(data)
+            self._open_size = size
+        return fits
+
     def seal(self) -> None:
         if not self._open:
             return
         items, target = self._open, self._open_target
-        self._open, self._open_size = [], 0
+        self._open, self._open_size, self._open_limit = [], 0, 0
         record = (
             records.of_lines(b"".join(items)) if self._open_lines else records.of_messages(items)
         )
@@ -235,6 +251,7 @@ class Dispatcher:
 
     def close(self) -> None:
         self._closed = True
+        self.seal()
         self.changed.unpark_all()
 
     def unconfirmed(self) -> list[Record]:

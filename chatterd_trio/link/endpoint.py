@@ -3,8 +3,8 @@
 import contextlib
 import itertools
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Iterable
-from typing import Self
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import Self, TypeVar
 
 import trio
 
@@ -18,6 +18,7 @@ from .statistics import Statistics
 from .waking import Pacer
 
 Sendable = str | bytes | bytearray | memoryview
+_T = TypeVar("_T")
 
 
 class UnconfirmedError(Exception):
@@ -63,8 +64,9 @@ class Endpoint:
         """Queue a message, waiting while `buffer_bytes` are unconfirmed. Text goes as UTF-8."""
         data = encode_message(message)
         await self._pacer.checkpoint()
-        while not self._add(to, data):
-            await self._wait_for_room(to)
+        if not self._dispatcher.extend(to, data):
+            while not self._add(to, data):
+                await self._wait_for_room(to)
 
     def send_nowait(self, message: Sendable, *, to: Peer | None = None) -> None:
         """Like `send`, but raises trio.WouldBlock in place of waiting."""
@@ -85,6 +87,10 @@ class Endpoint:
 
     def _queue_batch(self, items: list[bytes], to: Peer | None) -> None:
         target = self._station.target(to)
+        if (size := sum(map(len, items)) + 4 * len(items)) <= BATCH_BYTES:
+            if items:
+                self._dispatcher.add(target, items, size, lines=False)
+            return
         ends = list(itertools.accumulate(map(len, items), initial=0))
         start = 0
         while start < len(items):
@@ -109,6 +115,7 @@ class Endpoint:
         target = self._target(to)
         if fits := self._dispatcher.has_room(target):
             self._dispatcher.add(target, [data], len(data) + 4, lines=False)
+            self._dispatcher.allow_extension(to)
         return fits
 
     @property
@@ -142,35 +149,30 @@ class Endpoint:
 
         Raises trio.EndOfChannel when the endpoint is closed and every event has been taken.
         """
-        await self._wait_for_event()
-        return self._inbox.take()
+        return await self._next(self._inbox.take, trio.EndOfChannel)
 
     async def receive_batch(self) -> list[Batch | Notice]:
-        """Like `receive`, but take up to 1 MiB of what has arrived, with messages in batches."""
-        await self._wait_for_event()
-        return self._inbox.take_batch()
-
-    async def _wait_for_event(self) -> None:
-        inbox = self._inbox
-        inbox.confirm()
-        if inbox:
-            await self._pacer.checkpoint()
-        while not inbox:
-            if self._station.closed.is_set():
-                await trio.lowlevel.checkpoint()
-                raise trio.EndOfChannel
-            await inbox.arrival.wait()
-            self._pacer.restart()
+        """Like `receive`, but take what has arrived, up to about 2 MiB, with messages in batches."""
+        return await self._next(self._inbox.take_batch, trio.EndOfChannel)
 
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> Event:
-        try:
-            await self._wait_for_event()
-        except trio.EndOfChannel:
-            raise StopAsyncIteration from None
-        return self._inbox.take()
+    def __anext__(self) -> Awaitable[Event]:
+        return self._next(self._inbox.take, StopAsyncIteration)
+
+    async def _next(self, take: Callable[[], _T], end: type[Exception]) -> _T:
+        inbox = self._inbox
+        inbox.confirm()
+        if inbox.queue:
+            await self._pacer.checkpoint()
+        while not inbox.queue:
+            if self._station.closed.is_set():
+                await trio.lowlevel.checkpoint()
+                raise end
+            await inbox.arrival.wait()
+            self._pacer.restart()
+        return take()
 
     def confirm(self, count: int | None = None) -> None:
         """Confirm the messages taken so far, or the oldest `count` of them, without taking more."""

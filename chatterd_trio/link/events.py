@@ -1,6 +1,10 @@
 """What an endpoint reports. Every event is frozen, and all times are in seconds."""
 
 import enum
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import attrs
 
@@ -36,8 +40,7 @@ class Change(enum.StrEnum):
     TIMED_OUT = enum.auto()
 
 
-@attrs.frozen
-class Message:
+class Message(NamedTuple):  # which is the quickest frozen object to make
     """`sender` is the peer's name, or in a room the speaker's."""
 
     peer: Peer
@@ -47,6 +50,13 @@ class Message:
     @property
     def text(self) -> str:
         return self.data.decode(errors="replace")
+
+
+_new_message = functools.partial(tuple.__new__, Message)
+
+
+def each_message(peer: Peer, sender: str, messages: list[bytes]) -> Iterator[Message]:
+    return map(_new_message, zip(itertools.repeat(peer), itertools.repeat(sender), messages))
 
 
 @attrs.frozen

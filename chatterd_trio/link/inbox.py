@@ -6,13 +6,24 @@ and a reader that brings them waits for `room`.
 """
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Final
 
 import trio
 
 from ..protocol.intake import Intake
 from ..protocol.records import Record
-from .events import Batch, DialFailed, Event, Finished, Message, Notice, Reconnecting, Rejected
+from .events import (
+    Batch,
+    DialFailed,
+    Event,
+    Finished,
+    Message,
+    Notice,
+    Reconnecting,
+    Rejected,
+    each_message,
+)
 from .state import Peer
 from .waking import Wakeup
 
@@ -21,8 +32,9 @@ from .waking import Wakeup
 _MAX_RECURRING: Final = 4096
 _MAX_NOTICES: Final = 65536
 
-_BATCH_COST: Final = 1 << 20
+_BATCH_COST: Final = 2 << 20
 _BATCH_EVENTS: Final = 4096
+_NO_MESSAGES: Final[Iterator[Message]] = iter(())
 
 
 class Delivery:
@@ -41,24 +53,21 @@ class Delivery:
 class Inbox:
     def __init__(self, window: int) -> None:
         self._window = window
-        self._queue: deque[Delivery | Notice] = deque()
+        self.queue: deque[Delivery | Notice] = deque()
         self._notices = 0
-        self._messages: list[bytes] = []  # those of the delivery that is being taken one by one
+        self._messages = _NO_MESSAGES  # those of the delivery that is being taken one by one
         self._taken: deque[Delivery] = deque()  # not yet confirmed
         self.arrival = Wakeup()
         self.loose = 0
         self.room = trio.lowlevel.ParkingLot()
         self.discarded = 0
 
-    def __bool__(self) -> bool:
-        return bool(self._queue)
-
     @property
     def is_full(self) -> bool:
         return self.loose >= self._window
 
     def put(self, delivery: Delivery) -> None:
-        self._queue.append(delivery)
+        self.queue.append(delivery)
         self.arrival.set()
 
     def post(self, notice: Notice) -> None:
@@ -67,30 +76,30 @@ class Inbox:
             self.discarded += 1
             return
         self._notices += 1
-        self._queue.append(notice)
+        self.queue.append(notice)
         self.arrival.set()
 
     def take(self) -> Event:
-        item = self._queue[0]
+        item = self.queue[0]
         if not isinstance(item, Delivery):
-            self._queue.popleft()
+            self.queue.popleft()
             self._notices -= 1
             return item
         if not item.taken:
-            self._messages = item.record.messages()
-        data = self._messages[item.taken]
+            self._messages = each_message(item.peer, item.sender, item.record.messages())
+        message = next(self._messages)
         item.taken += 1
         if item.taken == item.record.count:
-            self._queue.popleft()
-            self._messages = []
+            self.queue.popleft()
+            self._messages = _NO_MESSAGES
         self._taken.append(item)
-        return Message(item.peer, item.sender, data)
+        return message
 
     def take_batch(self) -> list[Batch | Notice]:
         events: list[Batch | Notice] = []
         cost = 0
-        while self._queue and cost < _BATCH_COST and len(events) < _BATCH_EVENTS:
-            item = self._queue.popleft()
+        while self.queue and cost < _BATCH_COST and len(events) < _BATCH_EVENTS:
+            item = self.queue.popleft()
             if isinstance(item, Delivery):
                 events.append(Batch(item.peer, item.sender, item.record.after(item.taken)))
                 item.taken = item.record.count
@@ -127,8 +136,8 @@ class Inbox:
     def discard_unconfirmable(self) -> None:
         """Forget what can no longer be confirmed. Its senders keep it for whoever comes next."""
         cut_short: set[Peer] = set()
-        for item in [self._queue.popleft() for _ in range(len(self._queue))]:
+        for item in [self.queue.popleft() for _ in range(len(self.queue))]:
             if isinstance(item, Delivery) and item.intake is not None:
                 cut_short.add(item.peer)
             elif not (isinstance(item, Finished) and item.peer in cut_short):
-                self._queue.append(item)
+                self.queue.append(item)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .station import Station
 
 _PING: Final = frames.frame(frames.PING)
-_WRITE_BYTES: Final = 512 << 10
+_WRITE_BYTES: Final = 1 << 20
 _MIN_HEARTBEAT: Final = 0.02
 
 _trace: Final = logging.getLogger("chatterd_trio.frames")
@@ -249,7 +249,7 @@ class Session:
             before = link.outbox.confirmed
             for payload in payloads:
                 if flow.confirm(payload, now := trio.current_time()):
-                    link.progress_at = now
+                    link.progress_at = self.station.dispatcher.progress_at = now
             self._review(link, before)
             if flow.has_news:
                 self.wakeup.set()

@@ -157,6 +157,7 @@ class Station(abc.ABC):
         self.parted = True
         self.accepts_messages = False
         try:
+            self.dispatcher.seal()
             self.inbox.discard_unconfirmable()
             for session in list(self.sessions):
                 session.part(frames.frame(frames.BYE), Reason.CLOSED)

@@ -1,5 +1,6 @@
 """Two small scheduling aids for paths on which a task switch is the main cost."""
 
+from collections.abc import Awaitable
 from typing import Final
 
 import trio
@@ -33,26 +34,31 @@ class Wakeup:
 
 
 class Pacer:
-    """A checkpoint for hot loops: always cancellable, but it yields about once a millisecond.
+    """Tells a hot loop when to yield: about once a millisecond.
 
-    A full checkpoint costs several times what a message does. Calls are counted as well as time,
-    because a MockClock stands still.
+    A full checkpoint costs several times what a message does, so in between such a loop only checks
+    for cancellation. Calls are counted as well as time, because a MockClock stands still.
     """
 
-    __slots__ = ("_calls_left", "_yield_at")
+    __slots__ = ("_calls_left", "_now", "_yield_at")
 
     def __init__(self) -> None:
+        self._now = trio.lowlevel.current_clock().current_time
         self.restart()
 
     def restart(self) -> None:
         """Other tasks have just had their turn."""
         self._calls_left = _PACE_CALLS
-        self._yield_at = trio.current_time() + _PACE_SECONDS
+        self._yield_at = self._now() + _PACE_SECONDS
 
-    async def checkpoint(self) -> None:
+    def checkpoint(self) -> Awaitable[None]:
         self._calls_left -= 1
-        if self._calls_left and trio.current_time() < self._yield_at:
-            await trio.lowlevel.checkpoint_if_cancelled()
-        else:
+        if self._calls_left and self._now() < self._yield_at:
+            return trio.lowlevel.checkpoint_if_cancelled()
+        return self._yield()
+
+    async def _yield(self) -> None:
+        try:
             await trio.lowlevel.checkpoint()
+        finally:
             self.restart()

@@ -78,22 +78,24 @@ class Flow:
     def outgoing(self, budget: int, now: float, *, probe: bool = False) -> bytes:
         """The frames to write next, with at most `budget` bytes of DATA."""
         outbox, intake = self._outbox, self._intake
-        data = b""
+        data: list[bytes | memoryview] = []
+        size = 0
         if outbox.has_unsent:
             data = outbox.take(min(budget, self._limit - self._sent))
-            self._sent += len(data)
+            size = sum(map(len, data))
+            self._sent += size
             if self._want <= self._limit == self._sent:
                 self._want = self._sent + outbox.ahead()
         confirm = b""
         news = (intake.records, intake.confirmed, intake.progress, intake.limit, self._want)
         probe = probe and now - self._told_at >= _PROBE_PERIOD
-        if self._started and (data or probe or news != self._told):
+        if self._started and (size or probe or news != self._told):
             self._told, self._told_at = news, now
             stamp = self._stamp(now)
             # The echo moves on by the time that we held it, which leaves only the path's delay.
             echo = 0 if self._peer_offset is None else (stamp + self._peer_offset) % (1 << 64)
             confirm = Confirm(*news, stamp, echo).encode()
-        return frames.frame_data(data, after=confirm) if data else confirm
+        return frames.frame_data(data, size, after=confirm) if size else confirm
 
     def _stamp(self, now: float) -> int:
         return 1 + round((now - self._origin) * 1e6)

@@ -1,5 +1,8 @@
 """The v3 framing: "CH", a version, a type, a big-endian u16 length, and the payload."""
 
+import functools
+import io
+import itertools
 import struct
 from collections.abc import Iterator
 from typing import Final
@@ -31,6 +34,7 @@ MAX_NAME: Final = 0xFF
 # Magic, version and type are read as one number, so a run of like frames costs one comparison each.
 _HEADER: Final = struct.Struct(">IH")
 _PREFIX: Final = int.from_bytes(b"CH\x01\x00")
+_LONG_RUN: Final = 8
 
 
 class ProtocolError(Exception):
@@ -46,13 +50,21 @@ def frame_each(kind: int, payloads: list[bytes]) -> bytes:
     return b"".join([pack(prefix, len(payload)) + payload for payload in payloads])
 
 
-def frame_data(data: bytes, *, after: bytes) -> bytes:
-    """`after`, then as many DATA frames as `data` needs."""
-    view = memoryview(data)
+def frame_data(pieces: list[bytes | memoryview], size: int, *, after: bytes) -> bytes:
+    """`after`, then as many DATA frames as the `size` bytes in `pieces` need."""
+    if size <= MAX_PAYLOAD:
+        return b"".join([after, _HEADER.pack(_PREFIX | DATA, size), *pieces])
     parts: list[bytes | memoryview] = [after]
-    for start in range(0, len(data), MAX_PAYLOAD):
-        payload = view[start : start + MAX_PAYLOAD]
-        parts += _HEADER.pack(_PREFIX | DATA, len(payload)), payload
+    room = 0
+    for piece in pieces:
+        while len(piece) > room:
+            piece = memoryview(piece)
+            parts.append(piece[:room])
+            piece, size = piece[room:], size - room
+            room = min(size, MAX_PAYLOAD)
+            parts.append(_HEADER.pack(_PREFIX | DATA, room))
+        parts.append(piece)
+        room, size = room - len(piece), size - len(piece)
     return b"".join(parts)
 
 
@@ -108,9 +120,31 @@ class Decoder:
                     break
                 self._data_due = position - size
             run.append(data[start:position])
+            if len(run) == _LONG_RUN and current == _PREFIX | MSG:
+                position = _read_short_messages(data, position, run)
         self._unfinished = data[position:]
         if run:
             yield current & 0xFF, run
+
+
+def _read_short_messages(data: bytes, position: int, run: list[bytes]) -> int:
+    """Extend `run` by what the decoder's loop would, but all in C. Returns the new position."""
+    stream = io.BytesIO(data)
+    stream.seek(position)
+    headers = map(stream.read, itertools.repeat(_HEADER.size))
+    before = len(run)
+    try:
+        run.extend(map(stream.read, map(_short_message_sizes().__getitem__, headers)))
+    except KeyError as other_header:
+        position = stream.tell() - len(other_header.args[0])
+    if position == len(data) and len(run) > before:  # the last one may be cut short
+        position -= _HEADER.size + len(run.pop())
+    return position
+
+
+@functools.cache
+def _short_message_sizes() -> dict[bytes, int]:
+    return {_HEADER.pack(_PREFIX | MSG, size): size for size in range(1024)}
 
 
 def _diagnose(header: bytes) -> str:

@@ -72,7 +72,7 @@ class Intake:
 
     @property
     def partial(self) -> int:
-        return len(self._assembler)
+        return self._assembler.size
 
     @property
     def progress(self) -> int:
@@ -127,9 +127,10 @@ class Intake:
             raise
 
     def dealt_with(self, messages: int, freed: int) -> None:
-        stale = min(self._stale, messages)
-        self._stale -= stale
-        self.confirmed += messages - stale
+        if self._stale:
+            stale = min(self._stale, messages)
+            self._stale, messages = self._stale - stale, messages - stale
+        self.confirmed += messages
         if freed:
             self._held -= freed
             self._settle()
@@ -159,7 +160,7 @@ class Intake:
         pool.serve()
 
     def _charge(self) -> int:
-        claim = self._held + len(self._assembler) + max(self.limit - self._arrived, 0)
+        claim = self._held + self._assembler.size + max(self.limit - self._arrived, 0)
         charge = max(claim - STANDING, 0)
         self._pool.used += charge - self._charged
         self._charged = charge

@@ -75,7 +75,7 @@ class Outbox:
         if record.is_private:
             self.private_cost += record.cost
 
-    def take(self, budget: int) -> bytes:
+    def take(self, budget: int) -> list[bytes | memoryview]:
         """The next bytes of the stream, at most `budget` of them."""
         pieces: list[bytes | memoryview] = []
         while budget and self.has_unsent:
@@ -94,7 +94,7 @@ class Outbox:
                 self._pass(record)
             else:
                 self._begun = max(self._begun, self._first + self._cursor + 1)
-        return b"".join(pieces)
+        return pieces
 
     def take_whole(self, budget: int) -> list[Record]:
         """The next records, up to the one that reaches `budget`. `confirm_given` ends them."""

@@ -28,7 +28,11 @@ MAX_BODY: Final = MAX_MESSAGE + 8
 # stream of tiny records.
 OVERHEAD: Final = 256
 
-_HEADER: Final = struct.Struct(">BBI")
+_LONG_LINE: Final = 48
+_LONG_MESSAGE: Final = 1024
+_TINY_FRAGMENT: Final = 1024
+
+_HEADER: Final = struct.Struct(">BBII")
 
 
 class Record:
@@ -38,7 +42,7 @@ class Record:
     a listener's broadcasts, or -1; it does not travel.
     """
 
-    __slots__ = ("body", "cost", "count", "header", "kind", "serial", "speaker", "was_sent")
+    __slots__ = ("body", "cost", "count", "header", "kind", "serial", "size", "speaker", "was_sent")
 
     def __init__(
         self, kind: int, body: bytes = b"", count: int = 0, speaker: bytes = b"", serial: int = -1
@@ -48,14 +52,10 @@ class Record:
         self.count = count
         self.speaker = speaker
         self.serial = serial
-        self.header = _HEADER.pack(kind, len(speaker), len(body)) + speaker
+        self.header = _HEADER.pack(kind, len(speaker), count, len(body)) + speaker
+        self.size = len(self.header) + len(body)  # on the wire
         self.cost = len(body) + OVERHEAD
         self.was_sent = False
-
-    @property
-    def size(self) -> int:
-        """Its length on the wire."""
-        return len(self.header) + len(self.body)
 
     @property
     def is_private(self) -> bool:
@@ -63,6 +63,8 @@ class Record:
         return self.serial < 0 and self.count > 0 and not self.speaker
 
     def spoken_by(self, speaker: bytes) -> "Record":
+        if self.kind == LINES:  # counted anew, so that a false count harms only its sender
+            return of_lines(self.body, speaker)
         return Record(self.kind, self.body, self.count, speaker)
 
     def hollow(self) -> "Record":
@@ -75,7 +77,9 @@ class Record:
             return _unpack_table(self.body) if self.body else []
         body = self.body.replace(b"\r\n", b"\n") if b"\r" in self.body else self.body
         lines = body.split(b"\n")
-        del lines[self.count :]
+        # The count is the sender's word, since checking it would cost as much as all the rest.
+        # So make it true.
+        lines[self.count :] = [b""] * (self.count - len(lines))
         return lines
 
     def raw(self) -> bytes:
@@ -98,14 +102,19 @@ class Record:
 
 def of_lines(body: bytes, speaker: bytes = b"") -> Record:
     """`body` is not empty; its last line need not end in LF."""
-    return Record(LINES, body, body.count(b"\n") + (body[-1] != 0x0A), speaker)
+    if body.find(b"\n", 0, _LONG_LINE) < 0:  # replace leaps from LF to LF, where count walks
+        ends = len(body) - len(body.replace(b"\n", b""))
+    else:
+        ends = body.count(b"\n")
+    return Record(LINES, body, ends + (body[-1] != 0x0A), speaker)
 
 
 def of_messages(messages: list[bytes], speaker: bytes = b"") -> Record:
-    # Lines are the cheaper form at every later step, so use it when it loses nothing.
-    lines = of_lines(b"\n".join([*messages, b""]), speaker)
-    if lines.count == len(messages) and b"\r" not in lines.body:
-        return lines
+    # For short messages, lines are the cheaper form at every step. Use it when it loses nothing.
+    if len(messages[0]) < _LONG_MESSAGE:
+        lines = of_lines(b"\n".join([*messages, b""]), speaker)
+        if lines.count == len(messages) and b"\r" not in lines.body:
+            return lines
     return Record(MESSAGES, pack_table(messages), len(messages), speaker)
 
 
@@ -129,47 +138,67 @@ def _unpack_table(body: bytes) -> list[bytes]:
 
 
 class Assembler:
-    """Puts records together from the payloads of DATA frames."""
+    """Puts records together from the payloads of DATA frames, copying each body once."""
 
-    __slots__ = ("_buffer",)
+    __slots__ = ("_fragments", "_needed", "size")
 
     def __init__(self) -> None:
-        self._buffer = bytearray()
-
-    def __len__(self) -> int:
-        """How much of the next record has arrived."""
-        return len(self._buffer)
+        self.clear()
 
     def clear(self) -> None:
-        self._buffer.clear()
+        self._fragments: list[bytes] = []
+        self._needed = _HEADER.size  # for the next step: the header, and then the whole record
+        self.size = 0  # how much of the next record has arrived
 
     def feed(self, fragments: list[bytes]) -> Iterator[Record]:
-        buffer = self._buffer
         for fragment in fragments:
-            buffer += fragment
-        while len(buffer) >= _HEADER.size:
-            kind, speaker_size, body_size = _HEADER.unpack_from(buffer)
+            held = self._fragments
+            self.size += len(fragment)
+            if held and len(held[-1]) < _TINY_FRAGMENT:  # which keeps the header in one piece, too
+                fragment = held.pop() + fragment
+            held.append(fragment)
+            if self.size >= self._needed:
+                yield from self._take_whole()
+
+    def _take_whole(self) -> Iterator[Record]:
+        """Each record ends within the last fragment, or it would have been taken before."""
+        *earlier, last = self._fragments
+        position = 0  # of the next record in `last`, unless it began earlier
+        while self.size >= _HEADER.size:
+            first = earlier[0] if earlier else last
+            kind, speaker_size, count, body_size = _HEADER.unpack_from(first, position)
             if body_size > MAX_BODY:
                 raise ProtocolError(f"it sent a record of {body_size} bytes")
-            start = _HEADER.size + speaker_size
-            end = start + body_size
-            if len(buffer) < end:
-                return
-            speaker, body = (
-                bytes(buffer[_HEADER.size : start]),
-                bytes(memoryview(buffer)[start:end]),
-            )
-            del buffer[:end]
-            yield _checked(kind, body, speaker)
+            start = position + _HEADER.size + speaker_size
+            self._needed = start + body_size - position
+            if self.size < self._needed:
+                break
+            speaker = first[position + _HEADER.size : start]
+            self.size -= self._needed
+            position = len(last) - self.size
+            if earlier:
+                body = b"".join(
+                    [memoryview(first)[start:], *earlier[1:], memoryview(last)[:position]]
+                )
+            else:
+                body = last[start:position]
+            earlier, self._needed = [], _HEADER.size
+            yield _checked(Record(kind, body, count, speaker))
+        self._fragments = [*earlier, last[position:]] if self.size else []
 
 
-def _checked(kind: int, body: bytes, speaker: bytes) -> Record:
-    if kind == LINES and body:
-        return of_lines(body, speaker)
-    items = len(_table_lengths(body)) if kind in (MESSAGES, PRESENT) else 0
-    if kind in (LINES, MESSAGES) and not items:
-        raise ProtocolError("it sent a record of no messages")
-    return Record(kind, body, items if kind == MESSAGES else 0, speaker)
+def _checked(record: Record) -> Record:
+    if record.kind == LINES:
+        is_sound = 0 < record.count <= len(record.body)
+    elif record.kind == MESSAGES:
+        is_sound = 0 < record.count == len(_table_lengths(record.body))
+    else:
+        is_sound = not record.count
+        if record.kind == PRESENT:
+            _table_lengths(record.body)
+    if not is_sound:
+        raise ProtocolError("it sent a record with an impossible count")
+    return record
 
 
 # The plain members of a room come for the same record one after another.

@@ -26,7 +26,7 @@ def block_of_lines(size, wide):
     def line():
         if not wide:
             return base64.b64encode(rng.randbytes(size))[: size - 1]
-        text = "".join(rng.choices(_WORDS, k=size)).encode()[: size - 1]
+        text = " ".join(rng.choices(_WORDS.split(), k=size)).encode()[: size - 1]
         return text.decode(errors="ignore").encode().ljust(size - 1)
 
     return [line() + b"\n" for _ in range(max((4 << 20) // size, 1))]
@@ -106,52 +106,66 @@ def lines_a_second(ends, megabytes, *, size=64, wide=False, form="raw", piped=Fa
     blocks = max(round(megabytes / 4), 1)
     count, expected = len(lines) * blocks, b"".join(lines)
     source, sink = SCRATCH / "in", SCRATCH / "out"
-    with source.open("wb") as file:
+    source.touch()
+    with source.open("r+b") as file:
         if ends is plain_frames:
             file.write(b"CH\1\1\0\1B")
             header = b"CH\1\2" + (size - 1).to_bytes(2)
             file.writelines([b"".join(header + line[:-1] for line in lines)] * blocks)
         else:
             file.writelines([expected] * blocks)
+        file.truncate()
     port = harness.free_port()
     receive, send = ends(port, count)
-    with source.open("rb") as stdin, sink.open("wb") as stdout:
-        receiver = _start_receiver(ends, port, receive, stdout=PIPE if piped else stdout)
-        if piped:
-            receiver = spawn("cat", stdin=receiver.stdout, stdout=stdout)
-        spawn(*send, stdin=spawn("cat", stdin=stdin, stdout=PIPE).stdout if piped else stdin)
-    least = {"raw": 0, "text": len(PREFIX), "json": 1000}[form] * count + len(expected) * blocks
+    size_out = {"raw": 0, "text": len(PREFIX), "json": 150}[form] * count + len(expected) * blocks
+    stdin, stdout = harness.CLEANUP.enter_context(source.open("rb")), _blank(sink, size_out)
+    receiver = _start_receiver(ends, port, receive, stdout=PIPE if piped else stdout)
+    if piped:
+        receiver = spawn("cat", stdin=receiver.stdout, stdout=stdout)
+    spawn(*send, stdin=spawn("cat", stdin=stdin, stdout=PIPE).stdout if piped else stdin)
     seen = {}
 
     def is_done():
         ended = receiver.poll() is not None
-        seen.setdefault(written := sink.stat().st_size, time.monotonic())
-        return ended or written >= least
+        seen.setdefault(written := stdout.tell(), time.monotonic())
+        return ended or written >= size_out
 
     harness.until(is_done, "the transfer")
     first, last = min(written for written in seen if written > 1000), max(seen)
     end = min(at for written, at in seen.items() if written > last - 1000)
-    if form == "text":
-        time.sleep(0.1)  # the status lines count towards `least`
-    _check(sink, form, expected, blocks)
+    time.sleep(0.1)  # status lines count towards the size, so a little may be to come
+    _check(sink, stdout.tell(), form, expected, blocks)
     return count * (1 - first / last) / (end - seen[first]) / 1e6
 
 
-def _check(sink, form, block, blocks):
+def _blank(path, size):
+    """Zeros to be written over. A virtual machine's first touch of a page would swamp the rest."""
+    path.touch()
+    file = harness.CLEANUP.enter_context(path.open("r+b", buffering=0))
+    file.writelines([bytes(1 << 20)] * ((size >> 20) + 1))
+    file.seek(0)
+    return file
+
+
+def _check(sink, size, form, block, blocks):
     expected = delivered = 0
     for _ in range(blocks):
         expected = zlib.crc32(block, expected)
     with sink.open("rb") as file:
-        while lines := [file.read(1 << 22)] if form == "raw" else file.readlines(1 << 22):
-            if form == "text":
-                lines = [line[len(PREFIX) :] for line in lines if line.startswith(PREFIX)]
-            elif form == "json":
-                events = json.loads(b"[%s]" % b",".join(lines))
-                lines = [f"{event['text']}\n".encode() for event in events if "text" in event]
-            elif not lines[0]:
-                break
-            delivered = zlib.crc32(b"".join(lines), delivered)
-    sink.unlink()
+        while left := size - file.tell():
+            data = file.read(min(left, 1 << 22))
+            if form != "raw":
+                lines = (data + file.readline(size - file.tell())).splitlines(keepends=True)
+                if form == "text":
+                    data = b"".join(
+                        line[len(PREFIX) :] for line in lines if line.startswith(PREFIX)
+                    )
+                else:
+                    events = json.loads(b"[%s]" % b",".join(lines))
+                    data = "".join(
+                        f"{event['text']}\n" for event in events if "text" in event
+                    ).encode()
+            delivered = zlib.crc32(data, delivered)
     assert delivered == expected, "the bytes delivered are not those sent"
 
 

@@ -6,6 +6,7 @@ A function that is async runs on Trio if its name begins with `trio_`, and other
 import asyncio
 import collections
 import contextlib
+import gc
 import inspect
 import itertools
 import statistics
@@ -21,12 +22,27 @@ def messages(count, size):
     return list(itertools.islice(itertools.cycle(pool), count))
 
 
+class CheckedAtOnce(list):
+    """Keeping long messages would measure page faults, so keep the equal ones that were sent."""
+
+    def __init__(self, sent):
+        self._sent = sent
+
+    def append(self, message):
+        assert message == (same := self._sent[len(self)])
+        super().append(same)
+
+    def extend(self, messages):
+        for message in messages:
+            self.append(message)
+
+
 class Tally:
     """Keeps what arrives, and at the end checks it and prints millions a second."""
 
     def __init__(self, count, size, copies=1):
-        self.got, self.total = [], count * copies
         self._sent, self._copies = messages(count, size), copies
+        self.got, self.total = CheckedAtOnce(self._sent) if size > 1000 else [], count * copies
 
     def start(self):
         self._started = time.perf_counter(), len(self.got)
@@ -81,7 +97,7 @@ async def _take_batches(endpoint, tally, count):
             if type(event) is Batch:
                 if not tally.got:
                     tally.start()
-                tally.got += event.messages
+                tally.got.extend(event.messages)
                 count -= len(event)
 
 
@@ -255,7 +271,7 @@ def zmq_take(port, count, size, senders, batches):
     receive, tally = _zmq("PULL", port, bind=True).recv, Tally(count, size, senders)
     tally.got.append(receive())
     tally.start()
-    tally.got += [receive() for _ in range(tally.total - 1)]
+    tally.got.extend(receive() for _ in range(tally.total - 1))
     tally.report()
 
 
@@ -405,6 +421,8 @@ async def ws_members(port, count, members):
 async def ws_idle(port, key):
     from .crowd import tls_context
 
+    gc.freeze()  # as the daemon does
+    gc.set_threshold(20_000)
     tls = tls_context(key, server=True)
     await _ws_serve(
         port, lambda socket: socket.wait_closed(), ping_interval=1, ping_timeout=3, ssl=tls

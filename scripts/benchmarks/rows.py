@@ -1,4 +1,4 @@
-"""What is compared with what. Slower contenders get less input, so that each run takes about as long."""
+"""What is compared with what. Slower contenders get less input, so runs take about as long."""
 
 import dataclasses
 from functools import partial

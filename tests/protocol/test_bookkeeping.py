@@ -15,22 +15,22 @@ def at(records, messages, partial, confirmed):
 
 @pytest.fixture
 def outbox():
-    """Three records of two lines and ten bytes each; one and a half have been sent."""
+    """Three records of two lines and 14 bytes each; one and a half have been sent."""
     outbox = Outbox()
     for lines in (b"a\nb\n", b"c\nd\n", b"e\nf\n"):
         outbox.append(records.of_lines(lines))
-    outbox.take(15)
+    outbox.take(20)
     return outbox
 
 
 def test_a_resume_goes_on_within_a_record(outbox):
     assert outbox.resume(at(1, 2, 4, 1)) == Start(1, 2, 4, fresh=False)
-    assert outbox.take(6) == b"\0\4c\nd\n"
+    assert b"".join(outbox.take(10)) == b"\0\2\0\0\0\4c\nd\n"
     assert outbox.unconfirmed == 5
 
 
 @pytest.mark.parametrize(
-    "position", [at(3, 6, 0, 0), at(2, 4, 1, 0), at(1, 3, 0, 0), at(1, 2, 10, 0), at(1, 2, 0, 3)]
+    "position", [at(3, 6, 0, 0), at(2, 4, 1, 0), at(1, 3, 0, 0), at(1, 2, 14, 0), at(1, 2, 0, 3)]
 )
 def test_impossible_positions(outbox, position):
     assert not outbox.is_possible(position)
@@ -53,7 +53,7 @@ def test_a_rewind_starts_at_the_first_unconfirmed_line_under_new_numbers(outbox)
     outbox.confirm(1, 1)
     assert outbox.in_doubt == 1
     assert outbox.rewind() == Start(3, 1, 0, fresh=True)
-    assert outbox.take(8) == b"\1\0\0\0\0\2b\n"
+    assert b"".join(outbox.take(12)) == b"\1\0\0\0\0\1\0\0\0\2b\n"
     assert not outbox.is_possible(at(1, 2, 0, 1))
 
 

@@ -62,6 +62,20 @@ def test_any_chunking_gives_the_same_frames(sent, cuts):
     assert decode(chunked(data, cuts)) == (merged(sent), False)
 
 
+@given(st.lists(st.sampled_from([b"", b"CH\1\2\0\1", b"x" * 1024]), max_size=30), some_frames, cuts)
+def test_long_runs_of_messages_take_a_short_cut_to_the_same_result(texts, more, cuts):
+    sent = [(frames.MSG, text) for text in [b"a"] * 8 + texts] + more
+    data = b"".join(wire.frame(*each) for each in sent)
+    assert decode(chunked(data, cuts[:2])) == (merged(sent), False)
+
+
+@given(st.lists(st.sampled_from([1, 10, 65525, 65535, 70000]), min_size=1, max_size=5))
+def test_data_is_framed_whatever_its_pieces(sizes):
+    pieces = [bytes([index]) * size for index, size in enumerate(sizes)]
+    framed = frames.frame_data(pieces, sum(sizes), after=wire.ping())
+    assert decode([framed]) == ([(frames.PING, b""), (frames.DATA, b"".join(pieces))], False)
+
+
 @given(some_frames, st.binary(), cuts)
 def test_any_bytes_give_the_same_result_under_any_chunking(sent, junk, cuts):
     data = b"".join(wire.frame(*each) for each in sent) + junk

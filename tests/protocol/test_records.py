@@ -1,3 +1,7 @@
+import io
+import itertools
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -38,20 +42,51 @@ def test_a_line_is_a_message_without_its_end():
     assert records.of_lines(b"a\r\n\nb\rc\nlast").messages() == [b"a", b"", b"b\rc", b"last"]
 
 
+@given(st.lists(st.integers(1, 3000), max_size=6), st.lists(st.integers(1, 2500), min_size=1))
+def test_records_survive_any_fragmenting(sizes, steps):
+    sent = [
+        records.of_lines(random.Random(size).randbytes(size), b"s" * (size % 256)) for size in sizes
+    ]
+    stream, assembler, got = (
+        io.BytesIO(b"".join(r.header + r.body for r in sent)),
+        records.Assembler(),
+        [],
+    )
+    for step in itertools.cycle(steps):
+        if not (fragment := stream.read(step)):
+            break
+        got += assembler.feed([fragment])
+    assert [(r.header, r.body) for r in got] == [(r.header, r.body) for r in sent]
+    assert assembler.size == 0
+
+
 @pytest.mark.parametrize(
-    "data",
+    ("kind", "count", "body"),
     [
-        b"\1\0\xff\xff\xff\xff",
-        b"\1\0\0\0\0\0",
-        b"\2\0\0\0\0\4\0\0\0\0",
-        b"\2\0\0\0\0\4\xff\xff\xff\xff",
-        b"\2\0\0\0\0\x09\0\0\0\1\0\0\0\2x",
-        b"\4\0\0\0\0\1x",
+        (records.LINES, 0, b"a\n"),
+        (records.LINES, 3, b"a\n"),
+        (records.MESSAGES, 0, records.pack_table([])),
+        (records.MESSAGES, 2, records.pack_table([b"a"])),
+        (records.MESSAGES, 1, records.pack_table([b"ab"])[:-1]),
+        (records.MESSAGES, 1, b"\xff" * 4),
+        (records.PRESENT, 0, b"x"),
+        (records.END, 1, b""),
     ],
 )
-def test_malformed_records_are_refused(data):
+def test_malformed_records_are_refused(kind, count, body):
     with pytest.raises(ProtocolError):
-        list(records.Assembler().feed([data]))
+        through_the_wire(records.Record(kind, body, count))
+
+
+def test_an_oversized_record_is_refused_at_its_header():
+    with pytest.raises(ProtocolError):
+        list(records.Assembler().feed([b"\1\0\0\0\0\1\xff\xff\xff\xff"]))
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_false_count_of_lines_is_made_true_and_not_passed_on(count):
+    record = through_the_wire(records.Record(records.LINES, b"a\nb\n", count))
+    assert (len(record.messages()), record.spoken_by(b"B").count) == (count, 2)
 
 
 @pytest.mark.parametrize("lead", ["", "x", "xx", "xxx"])
