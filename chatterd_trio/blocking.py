@@ -31,6 +31,7 @@ _P = ParamSpec("_P")
 # How much `send` may queue on the caller's side before it asks the link for room again.
 _ALLOWANCE: Final = 256 << 10
 _CONFIRM_PERIOD: Final = 0.02
+_MOMENT: Final = 0.02
 
 
 class BlockingEndpoint(Generic[_E]):
@@ -58,11 +59,17 @@ class BlockingEndpoint(Generic[_E]):
     def _call(self, timeout: float | None, function: Callable[[], Awaitable[_T]]) -> _T:
         async def bounded() -> _T:
             self._catch_up()
-            with trio.CancelScope() if timeout is None else trio.move_on_after(timeout):
+            with (
+                trio.CancelScope() if timeout is None else trio.move_on_after(max(timeout, _MOMENT))
+            ):
                 return await function()
             raise TimeoutError(f"not done within {timeout:g}s")
 
-        return self._portal.call(bounded)
+        future = self._portal.start_task_soon(bounded)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # if we were interrupted
 
     def _catch_up(self) -> None:
         """In the Trio thread: pass on what the caller has done since the last time."""
@@ -146,7 +153,8 @@ class BlockingEndpoint(Generic[_E]):
             with contextlib.suppress(trio.RunFinishedError):
                 self._token.run_sync_soon(self._requests.release)
         try:
-            events = self._answers.get(timeout=timeout)
+            # The Trio thread needs a moment even for events that are there already.
+            events = self._answers.get(timeout=None if timeout is None else max(timeout, _MOMENT))
         except queue.Empty:
             raise TimeoutError(f"no event within {timeout}s") from None
         if not events:

@@ -68,7 +68,7 @@ class Daemon:
 
     @property
     def address(self):
-        return self.says(r'(?:listening on |"address": ")(\S+:\d+)')
+        return self.says(r'(?:listening on |"listening".*"address": ")(\S+:\d+)')
 
     def wait(self):
         status = self.process.wait(PATIENCE)

@@ -105,9 +105,10 @@ class _Daemon:
         self._notifier = notifier
         self._problems: list[str] = []
         self._running = trio.CancelScope()  # cancelled by the first reason to stop
+        self._patience = trio.CancelScope()  # cancelled by a signal
         self._last_output = trio.CancelScope()
         self._shown = trio.Event()
-        self._signalled = self._served = False
+        self._signalled = self._served = self._closed_itself = False
         self._links = 0
         self._extras: list[Callable[[], Awaitable[None]]] = [notifier.feed_watchdog]
 
@@ -142,7 +143,7 @@ class _Daemon:
             with self._running:
                 async with trio.open_nursery() as until_stopped:
                     until_stopped.start_soon(self._stop_after, front.take_input)
-                    until_stopped.start_soon(self._stop_after, endpoint.wait_closed)
+                    until_stopped.start_soon(self._stop_after, self._wait_closed)
             self._notifier.notify("STOPPING=1")
             await self._wind_down()
             nursery.cancel_scope.cancel()
@@ -156,17 +157,17 @@ class _Daemon:
 
     async def _wind_down(self) -> None:
         endpoint, front = self._endpoint, self._front
-        if self._problems:
-            await endpoint.abandon()
-            return
-        with (
-            trio.move_on_after(_DRAIN),
-            contextlib.suppress(trio.ClosedResourceError, UnconfirmedError),
-        ):
-            await front.send_rest()
-            await endpoint.flush()
-        await front.abandon()
-        # Only a signal may cut short what a plain peer sent, since nobody would send it again.
+        if self._closed_itself:  # nobody will send again what has arrived, so show it all
+            with self._patience:
+                await self._shown.wait()
+        elif not self._problems:
+            with (
+                trio.move_on_after(_DRAIN),
+                contextlib.suppress(trio.ClosedResourceError, UnconfirmedError),
+            ):
+                await front.send_rest()
+                await endpoint.flush()
+        await (endpoint.abandon() if self._shown.is_set() else front.abandon())
         if self._signalled:
             self._last_output.deadline = trio.current_time() + _LAST_OUTPUT
         with self._last_output:
@@ -175,6 +176,10 @@ class _Daemon:
                 await self._contain(front.say_goodbye)
         if not self._shown.is_set():
             self._stderr.say("stdout is blocked, so not everything that arrived was printed")
+
+    async def _wait_closed(self) -> None:
+        await self._endpoint.wait_closed()
+        self._closed_itself = True
 
     async def _contain(self, task: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -220,6 +225,7 @@ class _Daemon:
             elif not self._signalled:
                 self._signalled = True
                 self._running.cancel()
+                self._patience.cancel()
                 self._last_output.deadline = trio.current_time() + 2 * _DRAIN
 
     def _reload(self, tls: Tls) -> None:

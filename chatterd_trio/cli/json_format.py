@@ -3,11 +3,13 @@
 import base64
 import json
 import re
+from collections.abc import Iterator
 from json.encoder import encode_basestring_ascii
 
 import attrs
 
 from .. import Batch, DialFailed, Disconnected, Notice, Peer, Reason, Reconnecting
+from .formats import MAX_PIECE
 from .stamps import clocks_now
 
 
@@ -36,15 +38,17 @@ class JsonFormat:
     def __init__(self, dialled: str | None) -> None:
         self._dialled = dialled
 
-    def messages(self, batch: Batch) -> bytes:
+    def messages(self, batch: Batch) -> Iterator[bytes]:
         fields = {"peer": batch.peer.name, "peer_id": batch.peer.id, "sender": batch.sender}
         prefix = _object("message", fields).removesuffix("}") + ', "text": '
-        messages = batch.messages
-        try:
-            texts = list(map(encode_basestring_ascii, map(bytes.decode, messages)))
-        except UnicodeDecodeError:
-            texts = list(map(_text_fields, messages))
-        return "".join([prefix, f"}}\n{prefix}".join(texts), "}\n"]).encode()
+        messages, step = batch.messages, MAX_PIECE // len(prefix)
+        for start in range(0, len(messages), step):
+            some = messages[start : start + step]
+            try:
+                texts = list(map(encode_basestring_ascii, map(bytes.decode, some)))
+            except UnicodeDecodeError:
+                texts = list(map(_text_fields, some))
+            yield "".join([prefix, f"}}\n{prefix}".join(texts), "}\n"]).encode()
 
     def event(self, event: Notice | None, status: str | None) -> bytes:
         if event is None:

@@ -1,7 +1,7 @@
 """From the link to stdout. A message is confirmed only when it has been written."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Final
 
 import trio
@@ -62,24 +62,28 @@ class Printer:
 
     async def _print(self, events: list[Batch | Notice]) -> None:
         pieces: list[bytes] = []
-        size = count = 0
+        size = count = 0  # the messages counted are those whose last piece is among the pieces
         for event in events:
-            if isinstance(event, Batch):
-                piece = self._format.messages(event)
-                count += len(event)
-            else:
-                if isinstance(event, Gap) and isinstance(self._format, RawFormat):
-                    await self._write(b"".join(pieces), count)
-                    raise Failure(f"missed {lines(event.count)}: {event.peer.name} had dropped us")
-                self._observe(event)
-                piece = self._format.event(event, self._wording.status(event))
-                if notice := self._wording.notice(event):
-                    self._stderr.say(notice)
-            pieces.append(piece)
-            size += len(piece)
-            if size >= _JOIN_BELOW or event is events[-1]:
+            if isinstance(event, Gap) and isinstance(self._format, RawFormat):
                 await self._write(b"".join(pieces), count)
-                pieces, size, count = [], 0, 0
+                raise Failure(f"missed {lines(event.count)}: {event.peer.name} had dropped us")
+            for piece in self._render(event):
+                if size >= _JOIN_BELOW:
+                    await self._write(b"".join(pieces), count)
+                    pieces, size, count = [], 0, 0
+                pieces.append(piece)
+                size += len(piece)
+            count += len(event) if isinstance(event, Batch) else 0
+        await self._write(b"".join(pieces), count)
+
+    def _render(self, event: Batch | Notice) -> Iterable[bytes]:
+        if isinstance(event, Batch):
+            return self._format.messages(event)
+        self._observe(event)
+        piece = self._format.event(event, self._wording.status(event))
+        if notice := self._wording.notice(event):
+            self._stderr.say(notice)
+        return [piece]
 
     async def _write(self, data: bytes, messages: int) -> None:
         if data and self._stderr.shows_progress and self._is_terminal:
@@ -96,7 +100,7 @@ class Printer:
                 if others is None:
                     others = max(data.count(b"\n") + (data[-1] != 0x0A) - messages, 0)
                 ends, counted = data.count(b"\n", counted, written), written
-                done, others = max(ends - others, 0), max(others - ends, 0)
+                done, others = min(max(ends - others, 0), messages), max(others - ends, 0)
                 self._confirm(done)
                 messages -= done
                 report_at = trio.current_time() + _PROGRESS_PERIOD

@@ -36,6 +36,7 @@ _STRANGER_PERIOD: Final = 60.0
 _DROPS: Final = {
     DropReason.STALLED: "dropped stalled peer {}, which has missed up to {} so far",
     DropReason.EXPIRED: "stopped keeping lines for absent peer {}, with {} unconfirmed",
+    DropReason.CLOSED: "leaving peer {} with {} unconfirmed",
     DropReason.LEFT: "peer {} is gone, with {} unconfirmed",
 }
 _CHANGES: Final = {
@@ -96,7 +97,7 @@ class Wording:
             case Dropped(peer, reason, unconfirmed):
                 return _DROPS[reason].format(peer.name, lines(unconfirmed))
             case Skipped(peer, count):
-                return f"peer {peer.name} is taking lines again, and missed {lines(count)}"
+                return f"peer {peer.name} missed {lines(count)} in all"
             case Gap(peer, count):
                 return f"missed {lines(count)} from {peer.name}, which had dropped us"
             case Presence(change, names):

@@ -14,13 +14,13 @@ from typing import Final
 import trio
 
 from ..protocol.frames import ProtocolError
+from .dispatcher import MAX_SECOND_LOOK
 from .events import Reason
 from .session import Session
 from .tcp import explain
 
 _MIN_READ: Final = 4 << 10
 _MAX_READ: Final = 1 << 20
-_MAX_SECOND_LOOK: Final = 0.25
 _PARTING_WAIT: Final = 0.25
 
 
@@ -48,7 +48,7 @@ async def run_connection(
                 if now - deadline < 1e-6 or deadline == second_look or session.hang_up:
                     session.time_out()
                 # We woke late, so the silence may have been our own: look once more.
-                deadline = second_look = now + min(now - deadline, _MAX_SECOND_LOOK)
+                deadline = second_look = now + min(now - deadline, MAX_SECOND_LOOK)
     finally:
         session.end(Reason.CLOSED)
 
@@ -80,21 +80,23 @@ async def _read(stream: trio.abc.Stream, session: Session) -> None:
 
 async def _write(stream: trio.abc.Stream, session: Session) -> None:
     try:
-        while not session.hang_up:
+        while True:
             if data := session.outgoing():
                 await stream.send_all(data)
                 session.written()
-            elif session.parting is None:
-                await session.wakeup.wait()
-            else:
-                # Let the peer close first: a close with unread input resets what we last wrote.
-                transport = (
-                    stream.transport_stream if isinstance(stream, trio.SSLStream) else stream
-                )
-                if isinstance(transport, trio.abc.HalfCloseableStream):
-                    await transport.send_eof()
-                await trio.sleep(_PARTING_WAIT)
-                session.end(*session.parting)
-                return
+            if session.wakeup.is_set:
+                continue
+            if session.hang_up or session.parting:
+                break
+            await session.wakeup.wait()
+        if session.parting:
+            # Let the peer close first: a close with unread input resets what we last wrote.
+            transport = stream.transport_stream if isinstance(stream, trio.SSLStream) else stream
+            if isinstance(transport, trio.abc.HalfCloseableStream):
+                await transport.send_eof()
+            await trio.sleep(_PARTING_WAIT)
+            session.end(*session.parting)
+        else:
+            await trio.aclose_forcefully(stream)
     except trio.BrokenResourceError:
         pass  # the reader finds the same, after whatever the peer had sent before

@@ -9,7 +9,7 @@ from typing import Final, Unpack
 import trio
 
 from ..protocol import frames, records
-from ..protocol.control import NO_SECRET, Resume
+from ..protocol.control import NO_SECRET, Resume, Start
 from ..protocol.frames import Decoder, ProtocolError
 from ..protocol.records import Record
 from ..timing import Backoff
@@ -52,7 +52,7 @@ class Connector(Endpoint):
         is cancelled, the end stays declared. Raises UnconfirmedError if the connector gives up.
         """
         await trio.lowlevel.checkpoint()
-        await self._station.finish(through_outages=True)
+        await self._station.finish()
         raise_unconfirmed(self._dispatcher.unconfirmed())
 
 
@@ -149,6 +149,8 @@ class _Dialer(Station):
         self._patience = trio.CancelScope(deadline=trio.current_time() + give_up)
         self._link = Link(peer_name, self.pool)
         self._ended_input = False
+        self._awaits_end = False  # a listener knows this link, and has not said goodbye
+        self._leave_taking = trio.CancelScope()
         self.backoff_wait = trio.CancelScope()
         self.dispatcher.admit(self._link)
         self.inbox.post(Connecting(peer_name, str(settings.address)))
@@ -200,24 +202,23 @@ class _Dialer(Station):
             self.attach(session, link, resumed=resumed)
         return link
 
-    def link_plain(self, session: Session) -> None:
+    def link_plain(self, session: Session) -> Link:
         link = self.link_unknown(session, wait_if_full=False)
         self._meet_stranger(NO_SECRET)
-        link.plain = True
+        link.plain, self._awaits_end = True, False
         link.outbox.rewind()
+        return link
 
-    def link_resuming(self, session: Session, peer_id: bytes, theirs: Resume) -> None:
+    def link_resuming(self, session: Session, peer_id: bytes, theirs: Resume) -> tuple[Link, Start]:
         link, outbox = self._link, self._link.outbox
-        known, before = theirs.secret == link.peer_secret, outbox.confirmed
+        known = theirs.secret == link.peer_secret
         self.link_unknown(session, wait_if_full=False, resumed=known)
-        link.plain = False
+        link.plain, self._awaits_end = False, True
         if not known:
             self._meet_stranger(theirs.secret)
         if known and theirs.echo == link.secret and outbox.is_possible(theirs):
-            start = outbox.resume(theirs)
-        else:
-            start = outbox.rewind()
-        session.start_flow(link, theirs, start, before)
+            return link, outbox.resume(theirs)
+        return link, outbox.rewind()
 
     def _meet_stranger(self, secret: bytes) -> None:
         """Whoever answered knows nothing of what went before."""
@@ -227,7 +228,6 @@ class _Dialer(Station):
             self.inbox.post(Resending(link.peer, repeats))
 
     def waits_out_hang_up(self, session: Session) -> bool:
-        self.dispatcher.changed.unpark_all()
         return not self._fast_redial
 
     def ended(self, session: Session, reason: Reason, detail: str) -> None:
@@ -250,22 +250,29 @@ class _Dialer(Station):
         super().slept(seconds)
         self.backoff_wait.cancel()
 
-    async def finish(self, *, through_outages: bool) -> None:
+    async def finish(self) -> None:
         link, dispatcher = self._link, self.dispatcher
         if not self._ended_input:
             self._ended_input, self.accepts_messages = True, False
             dispatcher.seal()
             dispatcher.queue((link,), Record(records.END))
         while link.outbox.cost and not self.closed.is_set():
-            if not through_outages and (link.session is None or link.session.hang_up):
-                return
             await dispatcher.changed.park()
         if link.plain and not self.closed.is_set():
             await self.part(math.inf)
 
     async def take_leave(self) -> None:
-        if (session := self._link.session) is not None and (session.plain or session.flow):
-            await self.finish(through_outages=False)
+        session = self._link.session
+        if self._awaits_end or (
+            session and session.exchange and self._link.plain and not session.hang_up
+        ):
+            with self._leave_taking:
+                await self.finish()
+
+    def heard_bye(self, session: Session, link: Link) -> None:
+        if self._awaits_end and self._ended_input:
+            self._leave_taking.cancel()
+        self._awaits_end = False
 
     async def part(self, budget: float | None = None) -> None:
         if not self.sessions:

@@ -23,6 +23,7 @@ from .state import Link
 BATCH_BYTES: Final = 256 << 10
 # Messages for single peers cannot share memory as broadcasts do, so they have a joint bound.
 _PRIVATE_WINDOWS: Final = 8
+MAX_SECOND_LOOK: Final = 0.25
 
 
 class Dispatcher:
@@ -41,7 +42,7 @@ class Dispatcher:
         self._full: set[Link] = set()
         self._private_cost = 0
         self._shared = 0  # messages ever broadcast or relayed
-        self._flushes: dict[object, list[Record]] = {}  # what was lost while each one waited
+        self._lost = Outbox()  # private messages whose peer went, for the next flush to report
         self._closed = False
         self.connected: set[Link] = set()
         self.changed = trio.lowlevel.ParkingLot()
@@ -64,7 +65,7 @@ class Dispatcher:
                 link.wake()
         self._open += items
         self._open_size += size
-        if (lines and items[-1][-1] != 0x0A) or (target is not None and target.gone):
+        if (lines and items[-1][-1] != 0x0A) or (target is not None and target.dropped_for):
             self.seal()
 
     def allow_extension(self, key: object) -> None:
@@ -81,6 +82,10 @@ class Dispatcher:
             self._open.append(data)
             self._open_size = size
         return fits
+
+    @property
+    def has_open_batch(self) -> bool:
+        return self._open_size > 0
 
     def seal(self) -> None:
         if not self._open:
@@ -100,12 +105,16 @@ class Dispatcher:
             self._address(target, record)
 
     def _address(self, link: Link, record: Record) -> None:
-        if link.gone:
-            self._inbox.post(Dropped(link.peer, DropReason.LEFT, record.count))
-        elif link.outbox.dropped:
-            link.skipped += record.count
-        else:
+        if link.dropped_for is None:
             self.queue((link,), record)
+        else:
+            link.skipped += record.count
+            self._inbox.post(Dropped(link.peer, link.dropped_for, record.count))
+            self._lose(record)
+
+    def _lose(self, record: Record) -> None:
+        if self._lost.cost < self._window:
+            self._lost.append(record)
 
     def share(self, record: Record, *, speaker: Link | None = None) -> None:
         """Queue a record for every member but its speaker."""
@@ -119,7 +128,7 @@ class Dispatcher:
         for link in links:
             outbox = link.outbox
             if not outbox.cost:
-                link.progress_at = now
+                link.progress_at, link.reprieved = now, False
                 self._busy.add(link)
             outbox.append(record)
             if private or outbox.cost >= self._window:
@@ -142,6 +151,8 @@ class Dispatcher:
             return self._drop_stalled(self._full if self._backlog.cost < self._window else ())
         if target in self._full:
             return self._drop_stalled((target,))
+        if self._private_cost < _PRIVATE_WINDOWS * self._window:
+            return math.inf
         return self._drop_stalled(link for link in self._busy if link.charged)
 
     def make_room_to_relay(self, speaker: Link) -> float | None:
@@ -158,6 +169,11 @@ class Dispatcher:
         for link in list(links):
             if not any(other is not link and other.is_identified for other in self.connected):
                 continue  # it holds up no other peer
+            late = now - (link.progress_at + self._timeout)
+            if late > 1e-6 and link.session and not link.reprieved:
+                # The stall may have been our own, with its confirmations waiting to be read.
+                link.progress_at += late + min(late, MAX_SECOND_LOOK)
+                link.reprieved = True
             if (due := link.progress_at + self._timeout) <= now:
                 self.drop(link, DropReason.STALLED)
             else:
@@ -168,6 +184,7 @@ class Dispatcher:
 
     def admit(self, link: Link) -> None:
         self._members[link] = None
+        link.dropped_for = None
         for record in self._backlog.pending():
             self.queue((link,), record)
 
@@ -179,41 +196,52 @@ class Dispatcher:
                 self._address(into, record)
         stand_in.session = None
         self.connected.discard(stand_in)
+        self.drop(stand_in, DropReason.LEFT, quietly=True)
 
-    def drop(self, link: Link, reason: DropReason | None) -> None:
-        """Stop keeping messages for a link; with no reason, because nothing is lost by it."""
+    def drop(self, link: Link, reason: DropReason, *, quietly: bool = False) -> None:
+        """Stop keeping messages for a link."""
         if link not in self._members:
             return
         outbox = link.outbox
         if self._open_target is link:
             self.seal()
-        if reason is not None:
-            if outbox.unconfirmed and (link.is_identified or outbox.private_cost):
-                self._inbox.post(Dropped(link.peer, reason, outbox.unconfirmed))
-            for lost in self._flushes.values():
-                lost += [record for record in outbox.pending() if record.is_private]
+        if outbox.unconfirmed and not quietly and (link.is_identified or outbox.private_cost):
+            self._inbox.post(Dropped(link.peer, reason, outbox.unconfirmed))
+            for record in outbox.pending():
+                if record.is_private:
+                    self._lose(record)
         del self._members[link]
-        link.skipped = -self._shared
+        link.dropped_for, link.shared_at_drop, link.skipped = reason, self._shared, 0
         outbox.drop()
         self._recount(link)
         self.changed.unpark_all()
 
-    def review(self, link: Link, confirmed_before: int) -> bool:
+    def note_progress(self, link: Link) -> None:
+        self.progress_at = link.progress_at = trio.current_time()
+        link.reprieved = False
+
+    def review(self, link: Link) -> bool:
         """Act on what a peer has confirmed. Returns whether it was dropped and has now rejoined."""
-        outbox = link.outbox
-        if outbox.confirmed > confirmed_before:
-            self.progress_at = link.progress_at = trio.current_time()
-            self._backlog.confirm_up_to(outbox.reach)
+        self._backlog.confirm_up_to(link.outbox.reach)
         self._recount(link)
         if self.changed:
             self.changed.unpark_all()
-        if not outbox.can_rejoin or link.gone:
+        if not link.outbox.can_rejoin or link.gone:
             return False
-        # The backlog is in its count of skipped messages, but it will get those after all.
-        if missed := outbox.rejoin(link.skipped + self._shared - self._backlog.unconfirmed):
-            self._inbox.post(Skipped(link.peer, missed))
+        link.skipped -= self._backlog.unconfirmed  # which it will get after all
+        self.settle_gap(link)
         self.admit(link)
         return True
+
+    def settle_gap(self, link: Link) -> None:
+        if missed := link.outbox.rejoin(link.skipped + self._shared - link.shared_at_drop):
+            self._inbox.post(Skipped(link.peer, missed))
+
+    def report_leftovers(self) -> None:
+        """At the end, say what each member was still to get."""
+        for link in self._members:
+            if link.outbox.unconfirmed and link.is_identified:
+                self._inbox.post(Dropped(link.peer, DropReason.CLOSED, link.outbox.unconfirmed))
 
     def _recount(self, link: Link) -> None:
         outbox = link.outbox
@@ -236,18 +264,18 @@ class Dispatcher:
         self.seal()
         backlog_end = self._backlog.end
         ends = [(link, link.outbox.end) for link in self._busy]
-        lost = self._flushes[key := object()] = []
-        try:
-            while ends or self._backlog.confirmed < backlog_end:
-                if ends and not _is_awaited(*ends[-1]):
-                    ends.pop()
-                elif self._closed:
-                    return lost + self.unconfirmed()
-                else:
-                    await self.changed.park()
-        finally:
-            del self._flushes[key]
-        return lost
+        while ends or self._backlog.confirmed < backlog_end:
+            if ends and not _is_awaited(*ends[-1]):
+                ends.pop()
+            elif self._closed:
+                return self.take_lost() + self.unconfirmed()
+            else:
+                await self.changed.park()
+        return self.take_lost()
+
+    def take_lost(self) -> list[Record]:
+        lost, self._lost = self._lost, Outbox()
+        return lost.pending()
 
     def close(self) -> None:
         self._closed = True

@@ -139,7 +139,8 @@ class Endpoint:
     async def flush(self) -> None:
         """Wait until all that was sent so far is confirmed, or for a plain peer, written.
 
-        It waits through any outage. Raises UnconfirmedError once waiting has become pointless.
+        It waits through any outage. Raises UnconfirmedError if the endpoint closes first, or if
+        messages for one peer have been dropped since the last flush.
         """
         await trio.lowlevel.checkpoint()
         raise_unconfirmed(await self._dispatcher.flush())
@@ -152,7 +153,7 @@ class Endpoint:
         return await self._next(self._inbox.take, trio.EndOfChannel)
 
     async def receive_batch(self) -> list[Batch | Notice]:
-        """Like `receive`, but take what has arrived, up to about 2 MiB, with messages in batches."""
+        """Like `receive`, but take all that has arrived, up to about 2 MiB, in batches."""
         return await self._next(self._inbox.take_batch, trio.EndOfChannel)
 
     def __aiter__(self) -> Self:
@@ -259,9 +260,9 @@ async def _leave(station: Station) -> None:
         with trio.move_on_at(waiting_since + linger):
             lost = await dispatcher.flush()
         if lost is None and dispatcher.progress_at <= waiting_since:
-            lost = dispatcher.unconfirmed()
+            lost = dispatcher.take_lost() + dispatcher.unconfirmed()
         waiting_since = dispatcher.progress_at
-    if not lost:
+    if not dispatcher.unconfirmed():
         with trio.move_on_after(linger):
             await station.take_leave()
     await station.part()

@@ -31,6 +31,7 @@ class DropReason(enum.StrEnum):
     STALLED = enum.auto()
     EXPIRED = enum.auto()
     LEFT = enum.auto()
+    CLOSED = enum.auto()  # the listener itself
 
 
 class Change(enum.StrEnum):
@@ -176,7 +177,7 @@ class Dropped:
 
 @attrs.frozen
 class Skipped:
-    """A dropped peer is taking messages again, and has missed `count` of ours."""
+    """The size of a dropped peer's gap is now known: it has missed `count` of our messages."""
 
     peer: Peer
     count: int

@@ -18,6 +18,8 @@ from .events import (
     DialFailed,
     Event,
     Finished,
+    Gap,
+    GaveUp,
     Message,
     Notice,
     Reconnecting,
@@ -32,6 +34,7 @@ from .waking import Wakeup
 _MAX_RECURRING: Final = 4096
 _MAX_NOTICES: Final = 65536
 
+_MAX_OVERFILL: Final = 64 << 20
 _BATCH_COST: Final = 2 << 20
 _BATCH_EVENTS: Final = 4096
 _NO_MESSAGES: Final[Iterator[Message]] = iter(())
@@ -66,13 +69,20 @@ class Inbox:
     def is_full(self) -> bool:
         return self.loose >= self._window
 
+    @property
+    def is_overfull(self) -> bool:
+        """Each reader stops only after a read, so peers that come and go could add for ever."""
+        return self.loose >= self._window + _MAX_OVERFILL
+
     def put(self, delivery: Delivery) -> None:
         self.queue.append(delivery)
         self.arrival.set()
 
     def post(self, notice: Notice) -> None:
         recurring = isinstance(notice, DialFailed | Reconnecting | Rejected)
-        if self._notices >= (_MAX_RECURRING if recurring else _MAX_NOTICES):
+        if self._notices >= (_MAX_RECURRING if recurring else _MAX_NOTICES) and not isinstance(
+            notice, Gap | GaveUp
+        ):
             self.discarded += 1
             return
         self._notices += 1

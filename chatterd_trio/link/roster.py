@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from ..protocol import records
-from ..protocol.control import Resume
+from ..protocol.control import Resume, Start
 from ..protocol.records import Record
 from ..timing import Entry, Scheduler
 from .events import DropReason, Finished, Reason, Rejected, Resending
@@ -36,6 +36,7 @@ class Roster(Station):
         self._absent: dict[Link, Entry[Link]] = {}  # longest absent first
         self._expiries: Scheduler[Link] = Scheduler()
         self._only_link: Link | None = None
+        self._was_behind = False  # our user had not dealt with all from that link, at the last look
 
     def links(self) -> Iterable[Link]:
         return self._links
@@ -56,14 +57,17 @@ class Roster(Station):
             self.attach(session, self._new_link(session))
         return session.link
 
-    def link_plain(self, session: Session) -> None:
+    def link_plain(self, session: Session) -> Link:
+        if self.inbox.is_overfull:
+            raise RefusedError("too much from plain peers is waiting to be read")
         link = self.link_unknown(session, wait_if_full=False)
         assert link is not None
         self._take_only_place(link)
         link.plain = True
         self._report_repeats(link)
+        return link
 
-    def link_resuming(self, session: Session, peer_id: bytes, theirs: Resume) -> None:
+    def link_resuming(self, session: Session, peer_id: bytes, theirs: Resume) -> tuple[Link, Start]:
         stand_in, link = session.link, self._by_id.get(peer_id)
         if resumed := link is not None:
             self._check_return(session, link, theirs)
@@ -73,14 +77,14 @@ class Roster(Station):
             self._take_only_place(link)
             link.id, link.peer_secret = peer_id, theirs.secret
             self._by_id[peer_id] = link
-        link.attempt, before = theirs.attempt, link.outbox.confirmed
+        link.attempt = theirs.attempt
         start = link.outbox.resume(theirs) if theirs.echo == link.secret else link.outbox.rewind()
         session.send(link.open().encode())
         if link is not stand_in:
             replaces = stand_in.peer if stand_in else None
             self.attach(session, link, resumed=resumed, replaces=replaces)
         self._report_repeats(link)
-        session.start_flow(link, theirs, start, before)
+        return link, start
 
     def _report_repeats(self, link: Link) -> None:
         if link.repeats:
@@ -137,7 +141,7 @@ class Roster(Station):
         self._absent.pop(link).cancel()
         if stand_in is not None:
             self.dispatcher.merge(stand_in, into=link)
-            self._forget(stand_in, None)
+            self._forget(stand_in, DropReason.LEFT)
             stand_in.peer._link = link
 
     def attach(
@@ -176,7 +180,7 @@ class Roster(Station):
         return link is not None
 
     def heard_bye(self, session: Session, link: Link) -> None:
-        session.flow = None
+        session.exchange = None
         self._forget(link, DropReason.LEFT)
         # Without an end of input it is a polite close, which v3 leaves to the deadline.
         if link.finished:
@@ -196,6 +200,7 @@ class Roster(Station):
             self._forget(link, DropReason.LEFT)
             return
         lingering = link.finished and self._once
+        self._was_behind = lingering and link.intake.confirmed < link.intake.messages
         patience = self.settings.linger if lingering else self._keep_absent
         self._absent[link] = self._expiries.after(patience, link)
         if len(self._absent) > self._max_peers and reason is not Reason.REPLACED:
@@ -204,16 +209,20 @@ class Roster(Station):
     async def expire(self) -> None:
         """Free what is kept for the long absent. Their place stays, so nothing arrives twice."""
         async for entry in self._expiries:
-            if entry.value is self._only_link:
-                self._forget(entry.value, DropReason.EXPIRED)
+            link = entry.value
+            if link is not self._only_link:
+                self.dispatcher.drop(link, DropReason.EXPIRED)
+                link.intake.close(for_good=True)
+            elif self._was_behind:  # the last confirmation is younger than the linger
+                self._was_behind = link.intake.confirmed < link.intake.messages
+                entry.reschedule(self.settings.linger)
             else:
-                self.dispatcher.drop(entry.value, DropReason.EXPIRED)
-                entry.value.intake.close(for_good=True)
+                self._forget(link, DropReason.EXPIRED)
 
-    def _forget(self, link: Link, reason: DropReason | None) -> None:
+    def _forget(self, link: Link, reason: DropReason) -> None:
         self.dispatcher.drop(link, reason)
         self.dispatcher.changed.unpark_all()
-        link.gone = True
+        link.gone, link.dropped_for = True, reason
         link.intake.close(for_good=True)
         del self._links[link]
         self._by_id.pop(link.id or b"", None)
@@ -224,9 +233,17 @@ class Roster(Station):
         if link is self._only_link:
             self.close()
 
-    def close(self) -> None:
+    async def part(self, budget: float | None = None) -> None:
         if self.room:
             self.room.drain()
+        await super().part(budget)
+
+    def close(self) -> None:
+        if not self.closed.is_set():
+            if self.room:
+                self.room.drain()
+            self.dispatcher.seal()
+            self.dispatcher.report_leftovers()
         super().close()
 
     async def take_leave(self) -> None:

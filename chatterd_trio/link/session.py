@@ -1,7 +1,7 @@
 """What one connection's frames mean, and what to write next. No method here waits.
 
-    JOIN ─┬─ GREETING ── RESUME ── a flow of START, DATA and CONFIRM
-          └─ any other frame ───── a plain peer
+    JOIN ─┬─ GREETING ── RESUME ── a ConfirmedExchange
+          └─ any other frame ───── a PlainExchange
 
 The peer counts as linked from its JOIN, but that is reported only when all that came with the JOIN
 has been read, by which time a chatterd-trio peer is nearly always known for who it is.
@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Final
 import trio
 
 from ..protocol import frames, records
-from ..protocol.control import Greeting, Resume, Start
-from ..protocol.flow import Flow
+from ..protocol.control import Greeting, Resume
 from ..protocol.frames import Decoder, ProtocolError
 from .address import Address, to_name
-from .events import Gap, Reason
+from .events import Reason
+from .exchange import ConfirmedExchange, PlainExchange
 from .state import Link
 from .tls import name_problem
 from .waking import Wakeup
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from .station import Station
 
 _PING: Final = frames.frame(frames.PING)
-_WRITE_BYTES: Final = 1 << 20
 _MIN_HEARTBEAT: Final = 0.02
 
 _trace: Final = logging.getLogger("chatterd_trio.frames")
@@ -48,13 +47,12 @@ class Session:
         "address",
         "brought_loose",
         "ending",
-        "flow",
+        "exchange",
         "greeting",
         "hang_up",
         "link",
         "name",
         "parting",
-        "plain",
         "silence",
         "station",
         "wakeup",
@@ -73,9 +71,8 @@ class Session:
         self.wakeup = Wakeup()  # the writer's
         self.name: str | None = None
         self.greeting: Greeting | None = None
-        self.plain = False
         self.link: Link | None = None
-        self.flow: Flow | None = None
+        self.exchange: PlainExchange | ConfirmedExchange | None = None
         self.brought_loose = False
         self.hang_up: str | None = None
         self.parting: tuple[Reason, str] | None = None  # the ending, once our last frames are out
@@ -95,7 +92,7 @@ class Session:
             self._scope.cancel()
             self._beats.cancel()
             self.station.ended(self, *self.ending)
-            self.link = self.flow = None
+            self.link = self.exchange = None
 
     def time_out(self) -> None:
         if self.link is not None and self.link.finished:
@@ -105,20 +102,21 @@ class Session:
 
     def hung_up(self, how: str) -> None:
         self.hang_up = how
+        self.wakeup.set()
         self._beats.cancel()
         if self.parting or not self.station.waits_out_hang_up(self):
             self.end(Reason.HUNG_UP, how)
 
-    def part(self, last_frame: bytes, reason: Reason, detail: str = "") -> None:
-        """End in good order: the last confirmation, `last_frame`, and then EOF."""
+    def part(self, reason: Reason, detail: str = "") -> None:
+        """End in good order: our last frames, and then EOF."""
         if self.hang_up or (self.link is None and self.greeting is None):
             self.end(reason, detail)
         elif self.parting is None:
             self.parting = reason, detail
             self._beats.cancel()
-            if self.flow is not None:
-                self.send(self.flow.outgoing(0, trio.current_time()))
-            self.send(last_frame if self.greeting else b"")
+            self.wakeup.set()
+            if self.exchange is not None:
+                self.exchange.part()
 
     def slept(self, seconds: float) -> None:
         self.silence.deadline = max(self.silence.deadline - seconds, trio.current_time())
@@ -134,47 +132,39 @@ class Session:
         self.wakeup.set()
 
     def outgoing(self) -> bytes:
+        """If more remains to be written, `wakeup` is left set."""
+        self.wakeup.is_set = False
         data, self._control = self._control, b""
-        link, flow = self.link, self.flow
-        if self.parting is None:
-            beat, self._ping_due = self._ping_due, False
-            if beat:
-                data += _PING
-            if link is not None and not link.outbox.has_unsent:
-                self.station.dispatcher.seal()
-            if flow is not None:
-                data += flow.outgoing(_WRITE_BYTES, trio.current_time(), probe=beat)
-            elif link is not None and self.plain:
-                data += b"".join(map(records.as_plain_frames, link.outbox.take_whole(_WRITE_BYTES)))
-                if not data:
-                    self.written()  # a record such as END has no frames in v3
+        if self.hang_up:
+            return data  # a peer that only half closed still gets the answer to its JOIN
+        beat, self._ping_due = self._ping_due, False
+        if beat:
+            data += _PING
+        if self.exchange is not None and self.link is not None:
+            dispatcher = self.station.dispatcher
+            # Behind a backlog of our own, the open batch is left to grow.
+            is_held_back = dispatcher.has_open_batch and self.link.outbox.has_unsent
+            if dispatcher.has_open_batch and not is_held_back:
+                dispatcher.seal()
+                self.wakeup.is_set = False  # which sealing has just set
+            data = self.exchange.outgoing(data, beat=beat)
+            if is_held_back and data:
+                self.wakeup.set()
         if self._trace_decoder is not None:
             for kind, payloads in self._trace_decoder.feed(data):
                 self._log(">", kind, payloads)
         return data
 
     def written(self) -> None:
-        if self.plain and (link := self.link) is not None and not self.hang_up:
-            before = link.outbox.confirmed
-            link.outbox.confirm_given()
-            self._review(link, before)
-
-    def start_flow(self, link: Link, theirs: Resume, start: Start, confirmed_before: int) -> None:
-        self.flow = Flow(link.outbox, link.intake, credit=theirs.credit, now=trio.current_time())
-        self.send(start.encode())
-        self._review(link, confirmed_before)
-
-    def _review(self, link: Link, confirmed_before: int) -> None:
-        if self.station.dispatcher.review(link, confirmed_before):
-            self.send(link.outbox.start(fresh=False).encode() if self.flow else b"")
-            self.station.rejoined(link)
+        if self.exchange is not None and not self.hang_up:
+            self.exchange.written()
 
     # Reading
 
     def receive(self, data: bytes) -> None:
         """Raises ProtocolError."""
         self.brought_loose = False
-        if self.ending:
+        if self.ending or (data == _PING and self._can_skip_ping()):
             return
         try:
             for kind, payloads in self._decoder.feed(data):
@@ -188,8 +178,12 @@ class Session:
             if undecided and self.name not in (None, self.station.settings.name):
                 self.station.link_unknown(self, wait_if_full=True)
         except RefusedError as refusal:
-            refuse = frames.frame(frames.REFUSE, str(refusal).encode())
-            self.part(refuse, Reason.REFUSED, str(refusal))
+            self.send(frames.frame(frames.REFUSE, str(refusal).encode()))
+            self.part(Reason.REFUSED, str(refusal))
+
+    def _can_skip_ping(self) -> bool:
+        """It is all that an idle link hears, and has done its job by arriving."""
+        return bool(self.exchange and self._decoder.is_between_frames and not self._trace_decoder)
 
     def _on_frames(self, kind: int, payloads: list[bytes]) -> None:
         if self.name is None:
@@ -200,7 +194,7 @@ class Session:
                 raise ProtocolError(problem)
         elif self.parting and self.parting[0] is Reason.REFUSED:
             return
-        elif self.plain or self.greeting or not self._is_greeting(kind, payloads[0]):
+        elif self.exchange or self.greeting or not self._is_greeting(kind, payloads[0]):
             self._on_later_frames(kind, payloads)
 
     def _on_later_frames(self, kind: int, payloads: list[bytes]) -> None:
@@ -211,16 +205,26 @@ class Session:
                 speaker, nul, text = payload.partition(b"\0")
                 if nul:
                     self._on_loose(records.of_messages([text], frames.clip_name(speaker)))
-        elif self.greeting and kind != frames.PING:
-            self._on_extension(self.greeting, kind, payloads)
+        elif self.exchange is not None:
+            self.exchange.on_frames(kind, payloads)
+        elif kind == frames.REFUSE:
+            self.end(Reason.REFUSED, f"it refused us: {to_name(payloads[0][:200])}")
+        elif (
+            kind == frames.RESUME
+            and self.greeting
+            and not (self.parting or (self.link and self.link.gone))
+        ):
+            theirs = Resume.parse(payloads[0])
+            link, start = self.station.link_resuming(self, self.greeting.id, theirs)
+            self.exchange = ConfirmedExchange(self, link, credit=theirs.credit)
+            self.exchange.begin(start)
 
     def _is_greeting(self, kind: int, payload: bytes) -> bool:
         """Decide by the frame after JOIN what kind of peer this is."""
         station = self.station
         greeting = Greeting.parse(payload) if kind == frames.GREETING else None
         if greeting is None:
-            station.link_plain(self)
-            self.plain = True
+            self.exchange = PlainExchange(self, station.link_plain(self))
             self.wakeup.set()
             return False
         if greeting.id == station.id:
@@ -237,34 +241,6 @@ class Session:
         assert link is not None
         self.brought_loose = True
         self.station.received(link, record, loose=True)
-
-    def _on_extension(self, greeting: Greeting, kind: int, payloads: list[bytes]) -> None:
-        link, flow = self.link, self.flow
-        if link is None or flow is None:
-            if kind == frames.RESUME and not self.parting and not (link and link.gone):
-                self.station.link_resuming(self, greeting.id, Resume.parse(payloads[0]))
-            elif kind == frames.REFUSE:
-                self.end(Reason.REFUSED, f"it refused us: {to_name(payloads[0][:200])}")
-        elif kind == frames.CONFIRM:
-            before = link.outbox.confirmed
-            for payload in payloads:
-                if flow.confirm(payload, now := trio.current_time()):
-                    link.progress_at = self.station.dispatcher.progress_at = now
-            self._review(link, before)
-            if flow.has_news:
-                self.wakeup.set()
-        elif kind == frames.BYE:
-            self.station.heard_bye(self, link)
-        elif self.parting:
-            pass
-        elif kind == frames.DATA:
-            for record in flow.data(payloads):
-                self.station.received(link, record, loose=False)
-        elif kind == frames.START:
-            for payload in payloads:
-                if missed := flow.start(payload):
-                    self.station.inbox.post(Gap(link.peer, missed))
-            self.wakeup.set()
 
     def _log(self, direction: str, kind: int, payloads: list[bytes]) -> None:
         size = sum(map(len, payloads))

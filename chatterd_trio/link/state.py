@@ -9,6 +9,7 @@ from ..protocol.intake import Intake, Pool
 from ..protocol.outbox import Outbox
 
 if TYPE_CHECKING:
+    from .events import DropReason
     from .session import Session
 
 _peer_ids = itertools.count(1)
@@ -47,6 +48,7 @@ class Link:
     __slots__ = (
         "attempt",
         "charged",
+        "dropped_for",
         "finished",
         "gone",
         "id",
@@ -58,8 +60,10 @@ class Link:
         "pool",
         "progress_at",
         "repeats",
+        "reprieved",
         "secret",
         "session",
+        "shared_at_drop",
         "skipped",
     )
 
@@ -78,8 +82,11 @@ class Link:
         self.gone = False  # it will not resume
         # The dispatcher's notes:
         self.progress_at = 0.0  # since when it has had something to take and has not
+        self.reprieved = False  # it has had its second look since then
+        self.dropped_for: DropReason | None = None
+        self.shared_at_drop = 0  # it misses all that is shared from there on
+        self.skipped = 0  # and this many more, less those that it said itself
         self.charged = 0  # its share of the cost of all private messages
-        self.skipped = 0  # while dropped, this plus all that was ever shared is what it is missing
         self.repeats = 0  # how much of the backlog that it began with had been sent before
 
     @property

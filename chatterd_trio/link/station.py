@@ -8,7 +8,7 @@ from typing import ClassVar, Final
 import trio
 
 from ..protocol import frames
-from ..protocol.control import ID_SIZE, Greeting, Resume
+from ..protocol.control import ID_SIZE, Greeting, Resume, Start
 from ..protocol.intake import Pool
 from ..protocol.records import Record
 from ..timing import WallStepped, is_virtual_time, watch_skew
@@ -66,10 +66,12 @@ class Station(abc.ABC):
         """Link a peer of which only the JOIN is known."""
 
     @abc.abstractmethod
-    def link_plain(self, session: Session) -> None: ...
+    def link_plain(self, session: Session) -> Link: ...
 
     @abc.abstractmethod
-    def link_resuming(self, session: Session, peer_id: bytes, theirs: Resume) -> None: ...
+    def link_resuming(
+        self, session: Session, peer_id: bytes, theirs: Resume
+    ) -> tuple[Link, Start]: ...
 
     @abc.abstractmethod
     def waits_out_hang_up(self, session: Session) -> bool: ...
@@ -143,7 +145,8 @@ class Station(abc.ABC):
         for session in self.sessions:
             session.slept(seconds)
 
-    # Closing
+    # Closing. Leaving the block runs a flush, `take_leave` and `part`, which ends in `close`.
+    # `abandon` is `part` alone. A station that gives up or has served its one link does `close`.
 
     def close(self) -> None:
         """Take no more messages, and end the events once they have been read."""
@@ -160,7 +163,7 @@ class Station(abc.ABC):
             self.dispatcher.seal()
             self.inbox.discard_unconfirmable()
             for session in list(self.sessions):
-                session.part(frames.frame(frames.BYE), Reason.CLOSED)
+                session.part(Reason.CLOSED)
             with trio.move_on_after(budget or _PARTING_BUDGET):
                 while self.sessions:
                     await self.dispatcher.changed.park()
@@ -199,7 +202,7 @@ class Station(abc.ABC):
         return PeerStatistics(
             peer=link.peer,
             linked=session is not None,
-            round_trip=session.flow.round_trip if session and session.flow else None,
+            round_trip=session.exchange.round_trip if session and session.exchange else None,
             silence=max(timeout - (session.silence.deadline - now), 0.0) if session else None,
             unconfirmed_messages=0 if link.outbox.dropped else link.outbox.unconfirmed,
         )

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import socket
+import ssl
 import termios
 from typing import Final, Protocol
 
@@ -17,6 +18,7 @@ _GONE_BEFORE_ACCEPT: Final = frozenset(
     | {errno.EHOSTDOWN, errno.ENOPROTOOPT, errno.ENONET, errno.EOPNOTSUPP, errno.EPERM}
 )
 _ACCEPTS_PER_TURN: Final = 64
+_MAX_UNSENT: Final = 256 << 10
 _DRAIN_POLL: Final = 0.02
 
 
@@ -42,6 +44,8 @@ def explain(error: BaseException) -> str:
     """The reason in a few words. Trio keeps the errno of a failed dial in the error's cause."""
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(sorted({explain(each) for each in error.exceptions}))
+    if isinstance(error, ssl.SSLError):  # its errno is not the system's
+        return f"TLS: {(error.reason or 'error').replace('_', ' ').lower()}"
     if isinstance(error, OSError) and error.errno:
         return str(error.strerror) if error.errno < 0 else os.strerror(error.errno)
     return explain(error.__cause__) if error.__cause__ else str(error)
@@ -103,6 +107,8 @@ class TcpStream(trio.abc.HalfCloseableStream):
     def __init__(self, sock: socket.socket) -> None:
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        # Or megabytes would wait in the kernel, ahead of our confirmations and out of our sight.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MAX_UNSENT)
         self._socket = sock
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:

@@ -10,14 +10,16 @@ _PACE_SECONDS: Final = 0.001
 
 
 class Wakeup:
-    """Wakes one task. It has no memory: the task looks for work first, and waits only if none."""
+    """Wakes one task. `wait` always waits: the task looks for work, or at `is_set`, first."""
 
-    __slots__ = ("_task",)
+    __slots__ = ("_task", "is_set")
 
     def __init__(self) -> None:
         self._task: trio.lowlevel.Task | None = None
+        self.is_set = False  # for the task to reset
 
     def set(self) -> None:
+        self.is_set = True
         if self._task is not None:
             trio.lowlevel.reschedule(self._task)
             self._task = None
@@ -54,7 +56,7 @@ class Pacer:
     def checkpoint(self) -> Awaitable[None]:
         self._calls_left -= 1
         if self._calls_left and self._now() < self._yield_at:
-            return trio.lowlevel.checkpoint_if_cancelled()
+            return trio.lowlevel.checkpoint_if_cancelled()  # noqa: ASYNC105
         return self._yield()
 
     async def _yield(self) -> None:

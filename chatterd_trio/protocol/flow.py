@@ -56,8 +56,9 @@ class Flow:
         return self._intake.feed(fragments)
 
     def confirm(self, payload: bytes, now: float) -> bool:
-        """Returns whether the peer, with nothing else to deal with, has received more."""
+        """Returns whether the peer has made progress."""
         confirm = Confirm.parse(payload)
+        before = self._outbox.confirmed, self._arrived
         self._outbox.confirm(confirm.records, confirm.confirmed)
         self._limit = max(self._limit, confirm.limit)
         self._intake.ask(confirm.want)
@@ -67,8 +68,8 @@ class Flow:
         self._peer_offset = confirm.stamp - stamp
         if 0 < confirm.echo <= stamp:
             self.round_trip = (stamp - confirm.echo) / 1e6
-        arrived, self._arrived = self._arrived, max(self._arrived, confirm.arrived)
-        return self._arrived > arrived
+        self._arrived = max(self._arrived, min(confirm.arrived, self._sent))
+        return (self._outbox.confirmed, self._arrived) != before
 
     @property
     def has_news(self) -> bool:

@@ -93,6 +93,10 @@ class Decoder:
         self._unfinished = b""
         self._data_due = 0
 
+    @property
+    def is_between_frames(self) -> bool:
+        return not (self._unfinished or self._data_due)
+
     def feed(self, data: bytes) -> Iterator[tuple[int, list[bytes]]]:
         """Yield each run of frames of one type as (type, payloads).
 

@@ -10,6 +10,7 @@ Records and messages are each numbered along the link's stream. The invariants:
 - A record number always means the same bytes. Whatever would break that takes new numbers.
 """
 
+import itertools
 from typing import Final
 
 from .control import Resume, Start
@@ -129,24 +130,25 @@ class Outbox:
             return  # said before it heard of a gap
         if received > self._first + self._cursor or not self.confirmed <= confirmed <= self._given:
             raise ProtocolError("it confirmed what was not sent")
-        self._jumped = False
-        done = 0
-        for record in self._records:
-            dealt = min(confirmed - self._base, record.count)
+        base, done, reach = self._base, 0, self.reach
+        for record in itertools.islice(self._records, received - self._first):
+            dealt = min(confirmed - base, record.count)
             if record.serial >= 0 and dealt:
-                self.reach = record.serial + dealt
-            if dealt < record.count or self._first + done == received:
+                reach = record.serial + dealt
+            if dealt < record.count:
                 break
-            done += 1
-            self._base += dealt
-            if not self.dropped:
+            base, done = base + dealt, done + 1
+        else:
+            if confirmed > base:
+                raise ProtocolError("it confirmed what it has not received")
+        if not self.dropped:
+            for record in self._records[:done]:
                 self.cost -= record.cost
-                if record.is_private:
-                    self.private_cost -= record.cost
+                self.private_cost -= record.cost * record.is_private
         del self._records[:done]
         self._first += done
         self._cursor -= done
-        self.confirmed = confirmed
+        self._base, self.confirmed, self.reach, self._jumped = base, confirmed, reach, False
 
     def confirm_given(self) -> None:
         """For a peer that cannot confirm: count what it was given as done."""

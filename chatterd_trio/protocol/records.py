@@ -23,6 +23,7 @@ TIMED_OUT: Final = 7
 
 MAX_MESSAGE: Final = 16 << 20
 MAX_BODY: Final = MAX_MESSAGE + 8
+_MAX_COUNT: Final = 1 << 20
 
 # Roughly what Python spends on a record beside its body. Counting it keeps bounds true for a
 # stream of tiny records.
@@ -190,13 +191,15 @@ class Assembler:
 def _checked(record: Record) -> Record:
     if record.kind == LINES:
         is_sound = 0 < record.count <= len(record.body)
+        if len(record.body) > _MAX_COUNT:  # or it could not hold too many
+            is_sound = record.count == of_lines(record.body).count
     elif record.kind == MESSAGES:
         is_sound = 0 < record.count == len(_table_lengths(record.body))
     else:
         is_sound = not record.count
         if record.kind == PRESENT:
             _table_lengths(record.body)
-    if not is_sound:
+    if not is_sound or record.count > _MAX_COUNT:
         raise ProtocolError("it sent a record with an impossible count")
     return record
 

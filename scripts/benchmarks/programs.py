@@ -29,7 +29,8 @@ class CheckedAtOnce(list):
         self._sent = sent
 
     def append(self, message):
-        assert message == (same := self._sent[len(self)])
+        same = self._sent[len(self)]
+        assert message == same
         super().append(same)
 
     def extend(self, messages):

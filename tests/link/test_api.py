@@ -144,8 +144,10 @@ async def test_a_message_for_a_peer_that_leaves_is_reported(s):
     with pytest.raises(ct.UnconfirmedError) as error:
         await a.flush()
     await a.send("just after", to=peer)
+    with pytest.raises(ct.UnconfirmedError) as later:
+        await a.flush()
     await s.settle()
-    assert error.value.messages == [b"just before"]
+    assert (error.value.messages, later.value.messages) == ([b"just before"], [b"just after"])
     assert a.events(ct.Dropped) == [ct.Dropped(peer, ct.DropReason.LEFT, 1)] * 2
 
 
@@ -173,3 +175,49 @@ async def test_events_are_frozen(s):
 def test_bad_arguments_fail_at_the_call(peer, options, cause):
     with pytest.raises(ValueError, match=cause):
         ct.connect(peer, **{"name": "B", **options})
+
+
+@scene
+async def test_leaving_waits_while_one_long_message_is_on_its_way(s):
+    s.network.rate = 10_000
+    a = await s.listener()
+    async with ct.connect(PEER, name="B", network=s.network) as link:
+        await link.send(bytes(300_000))
+    assert len(a.texts) == 1
+
+
+@scene
+async def test_leaving_in_an_outage_still_ends_the_input(s):
+    a = await s.listener(once=True)
+    async with ct.connect(PEER, name="B", network=s.network) as link:
+        await link.send("all")
+        await link.flush()
+        s.network.cut()
+        await s.settle()
+    await a.wait_closed()
+    assert len(a.events(ct.Finished)) == 1
+
+
+@scene
+async def test_leaving_does_not_wait_for_a_listener_that_has_said_goodbye(s):
+    async with (
+        ct.connect(PEER, name="B", network=s.network),
+        ct.listen(ADDRESS, name="A", network=s.network),
+    ):
+        await trio.sleep(1)
+    assert now() == 1
+
+
+@scene
+async def test_a_full_peer_does_not_get_another_dropped(s):
+    a, b = await s.listener(buffer_bytes=1000), await s.connector(read=False)
+    c = await s.connector("C")
+    await s.settle()
+    peers = {event.peer.name: event.peer for event in a.events(ct.Linked)}
+    c.pause()
+    await a.send_batch(["little", "more"], to=peers["C"])
+    await trio.sleep(5)
+    b.read_on()
+    for _ in range(1000):
+        await a.send("x", to=peers["B"])
+    assert a.events(ct.Dropped) == []

@@ -1,4 +1,5 @@
 import asyncio
+import signal
 import threading
 
 import pytest
@@ -82,3 +83,20 @@ def test_an_asyncio_program_uses_it_from_a_thread(pair):
         return await asyncio.to_thread(texts, hub, 1)
 
     assert asyncio.run(main()) == ["from asyncio"]
+
+
+def test_an_interrupted_receive_loses_nothing(pair):
+    hub, link = pair
+
+    def interrupt(*_):
+        raise InterruptedError
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    with pytest.raises(InterruptedError):
+        texts(hub, 1)
+    signal.signal(signal.SIGALRM, before)
+    link.send("one")
+    eventually(lambda: hub.statistics().messages_received)
+    link.send("two")
+    assert texts(hub, 2) == ["one", "two"]

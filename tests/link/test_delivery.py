@@ -5,8 +5,9 @@ import trio
 
 import chatterd_trio as ct
 import wire
+from chatterd_trio.link import inbox
 from chatterd_trio.protocol import frames
-from chatterd_trio.protocol.control import Greeting, Resume
+from chatterd_trio.protocol.control import Greeting, Resume, Start
 from scenes import HandPeer, now, scene
 from simulation import simulate
 
@@ -325,3 +326,76 @@ async def test_a_plain_peer_is_finished_by_an_orderly_close(s):
     await b.finish()
     assert (peers[0].payloads(wire.MSG), peers[0].closed_at) == ([b"bye"], 0)
     assert [(m.sender, m.text) for m in b.events(ct.Message)] == [("C", "hello")]
+
+
+@scene
+async def test_a_once_listener_outlasts_its_own_slow_reader(s):
+    a, b = await s.listener(once=True, read=False), await s.connector()
+    await b.send("slow")
+    s.nursery.start_soon(b.finish)
+    await trio.sleep(0.5)
+    s.network.black_hole()
+    await trio.sleep(100)
+    a.read_on()
+    s.network.heal()
+    await b.flush()
+    assert a.texts == ["slow"]
+
+
+@scene
+async def test_our_own_stall_gets_no_peer_dropped(s):
+    a = await s.listener(buffer_bytes=20_000, timeout=3)
+    slow, _ = await s.connector("S", read=False, timeout=60), await s.connector("Q", timeout=60)
+    await s.settle()
+    s.nursery.start_soon(flood, a, 60)
+    await trio.sleep(0.5)
+    s.network.delay = 1
+    slow.read_on()
+    await s.settle()
+    s.network.delay = 0
+    trio.lowlevel.current_clock().jump(6)
+    await trio.sleep(10)
+    assert (numbers(slow), a.events(ct.Dropped)) == (list(range(60)), [])
+
+
+@scene
+async def test_a_plain_peer_that_reads_slowly_is_not_dropped(s):
+    s.network.buffer_bytes = 10_000
+    a, _ = await s.pair(buffer_bytes=100_000)
+    peer = await s.client(wire.join("P"), read=False)
+    peer.keep_pinging()
+    s.nursery.start_soon(flood, a, 3, 600_000)
+    while now() < 17:  # noqa: ASYNC110
+        await trio.sleep(len(await peer.stream.receive_some()) / 100_000)
+    assert a.events(ct.Dropped) == []
+
+
+@scene
+async def test_a_dropped_peer_hears_of_its_gap_when_the_listener_leaves(s):
+    a, _ = await s.pair(buffer_bytes=20_000)
+    stalled = await s.connector("S", read=False, buffer_bytes=20_000)
+    await s.settle()
+    await flood(a, 200)
+    await a.abandon()
+    stalled.read_on()
+    await s.settle()
+    assert len(stalled.texts) + stalled.events(ct.Gap)[0].count == 200
+    assert a.events(ct.Skipped)[0].count == stalled.events(ct.Gap)[0].count
+
+
+@scene
+async def test_a_connector_cannot_claim_a_gap(s):
+    a = await s.listener()
+    resume = Resume(b"s" * 16, bytes(16), 1, 0, 0, 0, 0, 4096)
+    starts = Start(0, 0, 0, fresh=True).encode() + Start(5, 5, 0, fresh=False).encode()
+    await s.client(wire.join("B"), Greeting(b"i" * 16, 3000).encode(), resume.encode(), starts)
+    assert (a.events(ct.Gap), a.events(ct.Disconnected)[0].reason) == ([], ct.Reason.PROTOCOL_ERROR)
+
+
+@scene
+async def test_plain_peers_that_come_and_go_cannot_fill_memory(s, monkeypatch):
+    monkeypatch.setattr(inbox, "_MAX_OVERFILL", 10_000)
+    a = await s.listener(read=False, buffer_bytes=10_000)
+    for _ in range(50):
+        await s.client(wire.join("P"), wire.msg(bytes(4000)), b"not a frame")
+    assert a.statistics().bytes_received < 25_000

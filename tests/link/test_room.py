@@ -78,3 +78,18 @@ async def test_a_stalled_member_holds_the_room_up_for_one_timeout(s):
     await s.settle()
     assert len(stalled.texts) + stalled.events(ct.Gap)[0].count == 300
     assert presence(stalled)[-1] == (3, "present", "B", "C")
+
+
+@scene
+async def test_closing_a_held_up_room_leaves_no_hole_and_says_who_is_behind(s):
+    a = await s.listener(relay=True, read=False, buffer_bytes=10_000)
+    b, _ = await s.connector("B"), await s.connector("S", read=False)
+    await s.settle()
+    for number in range(14):
+        await b.send(f"{number:01000}")
+        await s.settle()
+    await a.abandon()
+    a.read_on()
+    await s.settle()
+    assert a.texts == []
+    assert [(e.peer.name, e.reason) for e in a.events(ct.Dropped)] == [("S", ct.DropReason.CLOSED)]

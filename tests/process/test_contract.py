@@ -211,3 +211,12 @@ def test_a_closed_or_full_stdout_ends_the_run(listen, cleanup):
     for daemon in (headed, full, closed):
         assert daemon.wait() == 1
         assert re.fullmatch("chatterd: error: cannot write to stdout: .*\n", daemon.err)
+
+
+def test_a_peer_that_half_closes_behind_its_join_still_gets_the_message(listen):
+    a = listen("--message", "hello")
+    for _ in range(10):
+        with dial(a.address) as sock:
+            sock.sendall(wire.join("P"))
+            sock.shutdown(socket.SHUT_WR)
+            assert b"".join(iter(lambda: sock.recv(1000), b"")).endswith(wire.msg("hello"))

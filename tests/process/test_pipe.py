@@ -144,7 +144,7 @@ def test_a_raw_receiver_with_a_gap_exits_1(listen, connect):
     assert stalled.wait() == 1
     assert data.startswith(got)
     assert f"error: missed {missed} lines" in stalled.err
-    a.says(f"and missed {missed} lines")
+    a.says(f"missed {missed} lines in all")
 
 
 def test_a_slow_stdout_keeps_confirming(listen, connect, feed):

@@ -61,11 +61,10 @@ class Terminal:
         return self.process.returncode
 
     def close(self):
-        os.close(self._master)  # the hang-up reaches a shell's jobs too
+        os.close(self._master)
         os.close(self._slave)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(PATIENCE)
-        self.process.kill()
+        self.process.send_signal(signal.SIGHUP)  # which a shell passes on to its jobs
+        self.process.wait(PATIENCE)
 
 
 @pytest.fixture

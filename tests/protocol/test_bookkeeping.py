@@ -43,7 +43,7 @@ def test_a_confirmation_cannot_be_taken_back(outbox):
         outbox.confirm(1, 0)
 
 
-@pytest.mark.parametrize("claim", [(2, 2), (1, 3)])
+@pytest.mark.parametrize("claim", [(2, 2), (1, 3), (0, 1)])
 def test_what_was_not_sent_cannot_be_confirmed(outbox, claim):
     with pytest.raises(ProtocolError):
         outbox.confirm(*claim)
