@@ -31,6 +31,7 @@ from .wording import Wording
 
 _DRAIN: Final = 1.0
 _LAST_OUTPUT: Final = 0.3
+_LAST_TURNS: Final = 30
 _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 
@@ -105,8 +106,6 @@ class _Daemon:
         self._notifier = notifier
         self._problems: list[str] = []
         self._running = trio.CancelScope()  # cancelled by the first reason to stop
-        self._patience = trio.CancelScope()  # cancelled by a signal
-        self._last_output = trio.CancelScope()
         self._shown = trio.Event()
         self._signalled = self._served = self._closed_itself = False
         self._links = 0
@@ -158,8 +157,7 @@ class _Daemon:
     async def _wind_down(self) -> None:
         endpoint, front = self._endpoint, self._front
         if self._closed_itself:  # nobody will send again what has arrived, so show it all
-            with self._patience:
-                await self._shown.wait()
+            await self._wait_until_shown()
         elif not self._problems:
             with (
                 trio.move_on_after(_DRAIN),
@@ -168,14 +166,20 @@ class _Daemon:
                 await front.send_rest()
                 await endpoint.flush()
         await (endpoint.abandon() if self._shown.is_set() else front.abandon())
-        if self._signalled:
-            self._last_output.deadline = trio.current_time() + _LAST_OUTPUT
-        with self._last_output:
-            await self._shown.wait()
-            if self._signalled and not self._problems:
-                await self._contain(front.say_goodbye)
+        await self._wait_until_shown()
         if not self._shown.is_set():
             self._stderr.say("stdout is blocked, so not everything that arrived was printed")
+        elif self._signalled and not self._problems:
+            with trio.move_on_after(_LAST_OUTPUT):
+                await self._contain(front.say_goodbye)
+
+    async def _wait_until_shown(self) -> None:
+        """Briefly after a signal: in turns of the loop, which closing many links makes long."""
+        turns = _LAST_TURNS
+        while turns and not self._shown.is_set():
+            with trio.move_on_after(_LAST_OUTPUT / _LAST_TURNS):
+                await self._shown.wait()
+            turns -= self._signalled
 
     async def _wait_closed(self) -> None:
         await self._endpoint.wait_closed()
@@ -222,11 +226,9 @@ class _Daemon:
                     self._endpoint.redial_now()
             elif number == signal.SIGHUP and self._tls and not self._args.ui:
                 self._reload(self._tls)
-            elif not self._signalled:
+            else:
                 self._signalled = True
                 self._running.cancel()
-                self._patience.cancel()
-                self._last_output.deadline = trio.current_time() + 2 * _DRAIN
 
     def _reload(self, tls: Tls) -> None:
         try:

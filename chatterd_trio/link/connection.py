@@ -84,7 +84,7 @@ async def _write(stream: trio.abc.Stream, session: Session) -> None:
             if data := session.outgoing():
                 await stream.send_all(data)
                 session.written()
-            if session.wakeup.is_set:
+            if session.has_output:
                 continue
             if session.hang_up or session.parting:
                 break

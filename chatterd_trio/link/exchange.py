@@ -117,6 +117,7 @@ class ConfirmedExchange:
         elif kind == frames.DATA:
             for record in flow.data(payloads):
                 station.received(link, record, loose=False)
+            session.wakeup.is_set = True  # no hurry: the next heartbeat can report the progress
         elif kind == frames.START:
             for payload in payloads:
                 if missed := flow.start(payload):

@@ -28,8 +28,11 @@ class Heartbeat:
         return self._schedule.every(period, session, first=period - early)
 
     async def run(self) -> None:
-        async for beat in self._schedule:
-            self.missed += beat.missed
-            self.lag = trio.current_time() - beat.due
+        async for first in self._schedule:
+            self.lag = trio.current_time() - first.due
             self.max_lag = max(self.lag, self.max_lag)
-            beat.value.beat()
+            beat: Entry[Session] | None = first
+            while beat is not None:
+                self.missed += beat.missed
+                beat.value.beat(beat.due)
+                beat = self._schedule.pop_due()

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 _PING: Final = frames.frame(frames.PING)
 _MIN_HEARTBEAT: Final = 0.02
+# An idle link refreshes its round-trip time this often, along with a heartbeat.
+_PROBE_PERIOD: Final = 10.0
 
 _trace: Final = logging.getLogger("chatterd_trio.frames")
 
@@ -42,6 +44,7 @@ class Session:
         "_control",
         "_decoder",
         "_ping_due",
+        "_probe_at",
         "_scope",
         "_trace_decoder",
         "address",
@@ -66,9 +69,10 @@ class Session:
         self._certified = certified
         self._decoder = Decoder()
         self._trace_decoder = Decoder() if _trace.isEnabledFor(logging.DEBUG) else None
-        self._control = station.opening  # frames that go ahead of any messages
+        self._control = b""  # frames that go ahead of any messages
         self._ping_due = False
-        self.wakeup = Wakeup()  # the writer's
+        self._probe_at = trio.current_time() + _PROBE_PERIOD
+        self.wakeup = Wakeup()  # the writer's; it is set when there is more to write than a PING
         self.name: str | None = None
         self.greeting: Greeting | None = None
         self.link: Link | None = None
@@ -77,6 +81,7 @@ class Session:
         self.hang_up: str | None = None
         self.parting: tuple[Reason, str] | None = None  # the ending, once our last frames are out
         self.ending: tuple[Reason, str] | None = None
+        self.send(station.opening)
         self.silence = trio.CancelScope()  # the reader's, once that runs
 
     # Beginning and ending
@@ -127,19 +132,24 @@ class Session:
         self._control += control
         self.wakeup.set()
 
-    def beat(self) -> None:
+    def beat(self, now: float) -> None:
         self._ping_due = True
-        self.wakeup.set()
+        if now < self._probe_at and not self._trace_decoder:
+            self.wakeup.nudge()
+        else:
+            self._probe_at = now + _PROBE_PERIOD
+            self.wakeup.set()
 
     def outgoing(self) -> bytes:
         """If more remains to be written, `wakeup` is left set."""
+        beat, self._ping_due = self._ping_due, False
+        if not self.wakeup.is_set:  # an idle link's whole work
+            return _PING * beat
         self.wakeup.is_set = False
         data, self._control = self._control, b""
         if self.hang_up:
             return data  # a peer that only half closed still gets the answer to its JOIN
-        beat, self._ping_due = self._ping_due, False
-        if beat:
-            data += _PING
+        data += _PING * beat
         if self.exchange is not None and self.link is not None:
             dispatcher = self.station.dispatcher
             # Behind a backlog of our own, the open batch is left to grow.
@@ -154,6 +164,10 @@ class Session:
             for kind, payloads in self._trace_decoder.feed(data):
                 self._log(">", kind, payloads)
         return data
+
+    @property
+    def has_output(self) -> bool:
+        return self._ping_due or self.wakeup.is_set
 
     def written(self) -> None:
         if self.exchange is not None and not self.hang_up:

@@ -99,7 +99,8 @@ class TcpStream(trio.abc.HalfCloseableStream):
     """A socket with one reader and one writer, at one task switch for a read and none for a write.
 
     trio.SocketStream first tries each read, which on an idle link nearly always fails, and
-    yields after each write, where our writer is about to wait anyway.
+    yields after each write, where our writer is about to wait anyway. So unlike it, a write that
+    does not block and a close are not checkpoints.
     """
 
     __slots__ = ("_socket",)
@@ -122,7 +123,6 @@ class TcpStream(trio.abc.HalfCloseableStream):
                 raise trio.BrokenResourceError from error
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        await trio.lowlevel.checkpoint_if_cancelled()
         while True:
             try:
                 sent = self._socket.send(data, socket.MSG_NOSIGNAL)
@@ -155,4 +155,3 @@ class TcpStream(trio.abc.HalfCloseableStream):
         if self._socket.fileno() >= 0:
             trio.lowlevel.notify_closing(self._socket)
             self._socket.close()
-        await trio.lowlevel.checkpoint()

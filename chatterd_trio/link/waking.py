@@ -21,14 +21,19 @@ class Wakeup:
     def set(self) -> None:
         self.is_set = True
         if self._task is not None:
+            self.nudge()
+
+    def nudge(self) -> None:
+        """Wake the task, and leave `is_set` as it is."""
+        if self._task is not None:
             trio.lowlevel.reschedule(self._task)
             self._task = None
 
-    async def wait(self) -> None:
+    def wait(self) -> Awaitable[object]:
         if self._task is not None:
             raise trio.BusyResourceError("another task is already waiting here")
         self._task = trio.lowlevel.current_task()
-        await trio.lowlevel.wait_task_rescheduled(self._abort)
+        return trio.lowlevel.wait_task_rescheduled(self._abort)  # noqa: ASYNC105
 
     def _abort(self, _: object) -> trio.lowlevel.Abort:
         self._task = None

@@ -4,7 +4,6 @@ Times come in as seconds from any fixed origin.
 """
 
 from collections.abc import Iterator
-from typing import Final
 
 from . import frames
 from .control import Confirm, Start
@@ -12,9 +11,6 @@ from .frames import ProtocolError
 from .intake import Intake
 from .outbox import Outbox
 from .records import Record
-
-# An idle link refreshes its round-trip time this often, along with a heartbeat.
-_PROBE_PERIOD: Final = 5.0
 
 
 class Flow:
@@ -28,7 +24,6 @@ class Flow:
         "_sent",
         "_started",
         "_told",
-        "_told_at",
         "_want",
         "round_trip",
     )
@@ -40,7 +35,7 @@ class Flow:
         self._limit = credit
         self._started = False  # the peer's START has come, so our counts mean something to it
         self._told: tuple[int, int, int, int, int] | None = None
-        self._origin = self._told_at = now
+        self._origin = now
         self._peer_offset: int | None = None  # the peer's last stamp less ours when it came
         self.round_trip: float | None = None
 
@@ -77,7 +72,10 @@ class Flow:
         return self._told is None or self._outbox.has_unsent
 
     def outgoing(self, budget: int, now: float, *, probe: bool = False) -> bytes:
-        """The frames to write next, with at most `budget` bytes of DATA."""
+        """The frames to write next, with at most `budget` bytes of DATA.
+
+        With `probe`, a CONFIRM goes even if it has no news, for the round-trip time.
+        """
         outbox, intake = self._outbox, self._intake
         data: list[bytes | memoryview] = []
         size = 0
@@ -89,9 +87,8 @@ class Flow:
                 self._want = self._sent + outbox.ahead()
         confirm = b""
         news = (intake.records, intake.confirmed, intake.progress, intake.limit, self._want)
-        probe = probe and now - self._told_at >= _PROBE_PERIOD
         if self._started and (size or probe or news != self._told):
-            self._told, self._told_at = news, now
+            self._told = news
             stamp = self._stamp(now)
             # The echo moves on by the time that we held it, which leaves only the path's delay.
             echo = 0 if self._peer_offset is None else (stamp + self._peer_offset) % (1 << 64)

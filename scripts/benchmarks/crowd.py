@@ -1,8 +1,8 @@
 """Thousands of chatterd-trio connectors, played on bare sockets so that one core can carry them.
 
 Each does the full handshake and beats once a second, at its own moment. It prints a line when all
-are linked. SIGUSR1 resets every connection and redials at once, and SIGUSR2 prints the longest
-silence that any connection has seen, or inf if one was closed.
+are linked. SIGUSR1 resets every connection and redials at once, and SIGUSR2 prints how many
+the listener has closed, and the longest silence on any that it had answered.
 """
 
 import contextlib
@@ -54,7 +54,7 @@ class Member:
         opening = frames.frame(frames.JOIN, b"B") + Greeting(self.id, 3000).encode()
         self.socket.sendall(opening + resume.encode() + Start(0, 0, 0, True).encode())
         self.socket.setblocking(False)
-        self.heard_at = time.monotonic()
+        self.heard_at = math.inf
 
 
 def main(port, count, key):
@@ -64,7 +64,7 @@ def main(port, count, key):
     undialled, by_fd, signals = list(members), {}, []
     for number in (signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda number, _: signals.append(number))
-    longest, beats, start = 0.0, 0, time.monotonic()
+    longest, closed, beats, start = 0.0, 0, 0, time.monotonic()
     while True:
         for _ in range(min(len(undialled), 10 if tls else 500)):
             (member := undialled.pop()).dial(port, tls)
@@ -77,17 +77,20 @@ def main(port, count, key):
         for fd, _ in events:
             member = by_fd[fd]
             with contextlib.suppress(ssl.SSLWantReadError):
-                is_open = member.socket.recv(4096)
-                longest = max(longest, now - member.heard_at if is_open else math.inf)
+                if not member.socket.recv(4096):
+                    closed += 1
+                    poller.unregister(fd)
+            longest = max(longest, now - member.heard_at)
             member.heard_at = now
         while beats < (now - start) * count:
             lap, index = divmod(beats, count)
             beats += 1
             if index >= len(undialled):
-                members[index].socket.send(PING if (lap + index) % 5 else PROBE)
+                with contextlib.suppress(ConnectionError):  # counted when it is read
+                    members[index].socket.send(PING if (lap + index) % 10 else PROBE)
         while signals:
             if signals.pop() == signal.SIGUSR2:
-                print(longest, flush=True)
+                print(closed, longest, sep="\n", flush=True)
             else:
                 for member in members:
                     member.socket.close()

@@ -77,7 +77,7 @@ def ten_thousand():
         harness.serve(port, harness.listen(port, "--raw"), stderr=stderr)
     crowd = _crowd(port, 10_000)
     result(crowd)
-    time.sleep(5)
+    time.sleep(6)
     start = time.monotonic()
     crowd.send_signal(signal.SIGUSR1)
     result(crowd)
@@ -87,7 +87,7 @@ def ten_thousand():
     time.sleep(8)
     crowd.send_signal(signal.SIGUSR2)
     return {
-        "timeouts": log.read_text().count("timed out"),
+        "dropped": result(crowd),
         "s of longest silence": result(crowd),
         "s until all are back": relinked,
     }

@@ -58,7 +58,7 @@ async def test_confirmations_give_the_round_trip_without_the_receivers_delay(s):
     await b.flush()
     assert a.statistics().round_trip == b.statistics().round_trip == 0.05
     s.network.delay = 0.1
-    await trio.sleep(12)
+    await trio.sleep(22)
     assert b.statistics().round_trip == 0.2
 
 
