@@ -16,7 +16,7 @@ import trio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from .link import connector, listener
-from .link.endpoint import Endpoint, Sendable, encode_message
+from .link.endpoint import Endpoint, Sendable, encode_batch, encode_message
 from .link.events import Batch, Event, Message, Notice, each_message
 from .link.state import Peer
 from .link.statistics import Statistics
@@ -28,8 +28,8 @@ _B = TypeVar("_B", bound="BlockingEndpoint[Any]")
 _T = TypeVar("_T")
 _P = ParamSpec("_P")
 
-# How much `send` may queue on the caller's side before it asks the link for room again.
-_ALLOWANCE: Final = 256 << 10
+# Sends queue this part of `buffer_bytes` on the caller's side before they ask for room again.
+_STAGED_SHARE: Final = 8
 _CONFIRM_PERIOD: Final = 0.02
 _MOMENT: Final = 0.02
 
@@ -85,7 +85,7 @@ class BlockingEndpoint(Generic[_E]):
         self, message: Sendable, *, to: Peer | None = None, timeout: float | None = None
     ) -> None:
         data = encode_message(message)
-        while not self._stage(data, to):
+        while not self._stage([data], len(data), to):
             self._call(timeout, functools.partial(self._renew_allowance, to))
 
     def send_nowait(self, message: Sendable, *, to: Peer | None = None) -> None:
@@ -93,14 +93,14 @@ class BlockingEndpoint(Generic[_E]):
         self._portal.call(self._catch_up)
         self._portal.call(functools.partial(self._endpoint.send_nowait, message, to=to))
 
-    def _stage(self, data: bytes, to: Peer | None) -> bool:
+    def _stage(self, items: list[bytes], size: int, to: Peer | None) -> bool:
         with self._lock:
             if self._allowance <= 0 or to is not self._staged_to or not self._endpoint._is_open:
                 return False
             if not self._staged:
                 self._token.run_sync_soon(self._catch_up)
-            self._staged.append(data)
-            self._allowance -= len(data) + 4
+            self._staged += items
+            self._allowance -= size + 4 * len(items)
             return True
 
     async def _renew_allowance(self, to: Peer | None) -> None:
@@ -108,14 +108,14 @@ class BlockingEndpoint(Generic[_E]):
         with self._lock:
             if not self._staged or to is self._staged_to:
                 window = self._endpoint._station.settings.buffer_bytes
-                self._staged_to, self._allowance = to, min(_ALLOWANCE, window // 8 + 1)
+                self._staged_to, self._allowance = to, window // _STAGED_SHARE + 1
 
     def send_batch(
         self, messages: Iterable[Sendable], *, to: Peer | None = None, timeout: float | None = None
     ) -> None:
-        # A generator must run here, where it cannot hold up the heartbeats.
-        items = messages if isinstance(messages, Sendable) else list(messages)
-        self._call(timeout, lambda: self._endpoint.send_batch(items, to=to))
+        items = encode_batch(messages)
+        while not self._stage(items, sum(map(len, items)), to):
+            self._call(timeout, functools.partial(self._renew_allowance, to))
 
     def send_lines(
         self, data: bytes, *, to: Peer | None = None, timeout: float | None = None

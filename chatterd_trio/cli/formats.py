@@ -8,8 +8,24 @@ from .escape import escape, escape_lines, printable
 from .stamps import line_start
 from .stderr import Stderr
 
-# Short lines under a long name grow hundreds of times, so a batch is rendered in pieces.
-MAX_PIECE: Final = 16 << 20
+_MAX_PIECE: Final = 16 << 20
+
+
+def lines_of(batch: Batch) -> bytes:
+    """The messages of a batch that `is_lines`, each followed by LF."""
+    text = batch.raw
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n")
+    return text + b"\n" * _is_open(text)
+
+
+def in_pieces(text: bytes, growth: int) -> Iterator[bytes]:
+    """Cut between lines, since short lines that each get a long prefix grow hundreds of times."""
+    start = 0
+    while start < len(text):
+        stop = text.find(b"\n", start + _MAX_PIECE // growth) + 1 or len(text)
+        yield text[start:stop]
+        start = stop
 
 
 class Format(Protocol):
@@ -29,18 +45,12 @@ class TextFormat:
     def messages(self, batch: Batch) -> Iterator[bytes]:
         heading = printable(f"{self._name} message from {batch.sender}: ")
         prefix = (line_start(self._timestamps) + heading).encode()
-        if not batch.is_lines:
-            text = b"\n".join([*map(escape, batch.messages), b""])
+        if batch.is_lines:
+            text = escape_lines(lines_of(batch))
         else:
-            text = batch.raw
-            text = escape_lines(text.replace(b"\r\n", b"\n") if b"\r" in text else text)
-            text += b"\n" * _is_open(text)
-        start = 0
-        while start < len(text):
-            stop = text.find(b"\n", start + MAX_PIECE // len(prefix)) + 1 or len(text)
-            lines = memoryview(text[start:stop].replace(b"\n", b"\n" + prefix))
-            yield prefix + lines[: -len(prefix)]
-            start = stop
+            text = b"\n".join([*map(escape, batch.messages), b""])
+        for piece in in_pieces(text, len(prefix)):
+            yield prefix + memoryview(piece.replace(b"\n", b"\n" + prefix))[: -len(prefix)]
 
     def event(self, event: Notice | None, status: str | None) -> bytes:
         return f"{line_start(self._timestamps)}{printable(status)}\n".encode() if status else b""

@@ -9,7 +9,7 @@ from json.encoder import encode_basestring_ascii
 import attrs
 
 from .. import Batch, DialFailed, Disconnected, Notice, Peer, Reason, Reconnecting
-from .formats import MAX_PIECE
+from .formats import in_pieces, lines_of
 from .stamps import clocks_now
 
 
@@ -34,6 +34,10 @@ def _text_fields(data: bytes) -> str:
         return f'{text}, "base64": "{base64.b64encode(data).decode()}"'
 
 
+def _each(prefix: str, messages: list[bytes]) -> bytes:
+    return "".join([f"{prefix}{_text_fields(message)}}}\n" for message in messages]).encode()
+
+
 class JsonFormat:
     def __init__(self, dialled: str | None) -> None:
         self._dialled = dialled
@@ -41,14 +45,18 @@ class JsonFormat:
     def messages(self, batch: Batch) -> Iterator[bytes]:
         fields = {"peer": batch.peer.name, "peer_id": batch.peer.id, "sender": batch.sender}
         prefix = _object("message", fields).removesuffix("}") + ', "text": '
-        messages, step = batch.messages, MAX_PIECE // len(prefix)
-        for start in range(0, len(messages), step):
-            some = messages[start : start + step]
+        if not batch.is_lines:
+            yield from (_each(prefix, [message]) for message in batch.messages)
+            return
+        for piece in in_pieces(lines_of(batch), len(prefix)):
             try:
-                texts = list(map(encode_basestring_ascii, map(bytes.decode, some)))
+                quoted = encode_basestring_ascii(piece[:-1].decode()).encode()
             except UnicodeDecodeError:
-                texts = list(map(_text_fields, some))
-            yield "".join([prefix, f"}}\n{prefix}".join(texts), "}\n"]).encode()
+                yield _each(prefix, piece[:-1].split(b"\n"))
+                continue
+            # One string becomes many at its \n, while the text's own backslashes stand aside.
+            objects = quoted.replace(b"\\\\", b"\0").replace(b"\\n", f'"}}\n{prefix}"'.encode())
+            yield b"".join([prefix.encode(), objects.replace(b"\0", b"\\\\"), b"}\n"])
 
     def event(self, event: Notice | None, status: str | None) -> bytes:
         if event is None:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import trio
 
@@ -43,6 +43,15 @@ def encode_message(message: Sendable) -> bytes:
     return message
 
 
+def encode_batch(messages: Iterable[Sendable]) -> list[bytes]:
+    if isinstance(messages, Sendable):
+        raise TypeError("send_batch takes several messages; for one, use send")
+    items: list[Any] = list(messages)
+    if set(map(type, items)) == {bytes} and sum(map(len, items)) <= MAX_MESSAGE:
+        return items
+    return list(map(encode_message, items))
+
+
 class Endpoint:
     """One end of any number of links: send on it, and iterate over it for events.
 
@@ -78,9 +87,7 @@ class Endpoint:
 
     async def send_batch(self, messages: Iterable[Sendable], *, to: Peer | None = None) -> None:
         """Queue all the messages or none. Together they may overfill the buffer."""
-        if isinstance(messages, Sendable):
-            raise TypeError("send_batch takes several messages; for one, use send")
-        items = _encode_all(list(messages))
+        items = encode_batch(messages)
         await self._pacer.checkpoint()
         await self._wait_for_room(to)
         self._queue_batch(items, to)
@@ -194,13 +201,6 @@ class Endpoint:
         Peers get the last confirmations. `statistics()` says what stays unconfirmed.
         """
         await self._station.part()
-
-
-def _encode_all(messages: list[Sendable]) -> list[bytes]:
-    plain: list[bytes] = messages  # type: ignore[assignment]  # checked on the next line
-    if set(map(type, messages)) == {bytes} and max(map(len, plain)) <= MAX_MESSAGE:
-        return plain
-    return list(map(encode_message, messages))
 
 
 def _cut_between_lines(data: bytes) -> list[bytes]:

@@ -1,0 +1,18 @@
+"""The docs' Python examples. As a program, it writes them into a folder, for a type check."""
+
+import re
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = {
+    f"{page.stem.lower()}_{number}": code
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for number, code in enumerate(
+        re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M), 1
+    )
+}
+
+if __name__ == "__main__":
+    for name, code in EXAMPLES.items():
+        Path(sys.argv[1], f"{name}.py").write_text(code)
