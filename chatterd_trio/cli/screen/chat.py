@@ -37,13 +37,14 @@ _HELP: Final = """\
 /in 5m TEXT      say it after a delay
 /at 09:30 TEXT   say it at a local time
 /every 30s TEXT  say it again and again
-/timers          list those; /cancel N ends one
+/timers          list those
+/cancel N        end one
 /retry           dial now
 /who             list the peers
 /quit            leave; so does Ctrl-C
-//TEXT           say something that begins with /
-Up and Down recall lines; PgUp and PgDn scroll
-… waiting   ✓ confirmed   » written to a v3 peer"""
+//TEXT           say /TEXT
+Up, Down: earlier input. PgUp, PgDn: scroll
+… waiting  ✓ confirmed  » sent to a v3 peer"""
 
 
 class Chat:
@@ -209,8 +210,7 @@ class Chat:
         urwid.set_encoding("utf-8")
         screen = urwid.display.raw.Screen()
         screen.set_terminal_properties(colors=1 if os.environ.get("NO_COLOR") else 16)
-        rule = urwid.AttrMap(urwid.SolidFill("│"), "quiet")
-        body = urwid.Columns([self._conversation, (1, rule), (widgets.PANEL_WIDTH, self._panel)])
+        body = widgets.Body(self._conversation, self._panel)
         footer = urwid.Pile(
             [urwid.AttrMap(urwid.Divider("─"), "quiet"), widgets.InputLine(self._submit)]
         )
@@ -234,6 +234,7 @@ class Chat:
                     nursery.start_soon(events.run_async)
                     async for _ in ticks(_FRAME, first=0):
                         self._update(self._endpoint.statistics())
+                        body.fit(screen.get_cols_rows()[0])
                         loop.draw_screen()
         except* (OSError, termios.error):
             raise Failure("the terminal is gone") from None

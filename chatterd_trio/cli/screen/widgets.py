@@ -15,7 +15,7 @@ from ..escape import escape, printable
 
 HISTORY: Final = 2000
 _LONGEST_SHOWN: Final = 4000
-PANEL_WIDTH: Final = 22
+_PANEL_WIDTH: Final = 22
 _BAR: Final = 10
 _PANEL_ROWS: Final = 100
 
@@ -103,10 +103,20 @@ class Conversation(urwid.Widget):
                 break
             shown.append(self._widget(line).render((width,)))
             rows += shown[-1].rows()
+        while self.below and rows < height:  # scrolled past the top
+            shown.insert(0, self._widget(self._lines[-self.below]).render((width,)))
+            rows += shown[0].rows()
+            self.below -= 1
         self._in_view = len(shown) + (rows < height)
         shown.append(urwid.SolidCanvas(" ", width, max(height - rows, 1)))
         canvas = urwid.CanvasCombine([(each, None, False) for each in reversed(shown)])
-        canvas.trim(canvas.rows() - height)
+        # The filler goes, and of a line that does not fit, the part at the edge of the view.
+        canvas.trim(
+            1
+            if self.below and len(shown) - 1 + self.below >= len(self._lines)
+            else canvas.rows() - height,
+            height,
+        )
         return canvas
 
     def _widget(self, line: Line) -> urwid.Columns:
@@ -154,6 +164,19 @@ def panel(now: Statistics, room: Iterable[str], colours: Colours, timeout: float
         markup.append(("strong", "\nIn the room\n"))
         markup += [(colours[name], shown_name(name) + "\n") for name in others]
     return text_of([part for part in markup if isinstance(part, str) or part[1]], clip=True)
+
+
+class Body(urwid.WidgetPlaceholder[Any]):
+    """The conversation, with the panel beside it if the terminal is wide enough for both."""
+
+    def __init__(self, conversation: Conversation, panel: urwid.Filler[Any]) -> None:
+        rule = urwid.AttrMap(urwid.SolidFill("│"), "quiet")
+        self._narrow = conversation
+        self._wide = urwid.Columns([conversation, (1, rule), (_PANEL_WIDTH, panel)])
+        super().__init__(self._wide)
+
+    def fit(self, width: int) -> None:
+        self.original_widget = self._wide if width >= 2 * _PANEL_WIDTH + 10 else self._narrow
 
 
 class InputLine(urwid.Edit):
