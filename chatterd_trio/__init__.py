@@ -27,12 +27,13 @@ from .link.events import (
     Resending,
     Skipped,
 )
+from .link.keygen import generate_key
 from .link.listener import DEFAULT_MAX_PEERS, MAX_UNJOINED, Listener, listen
 from .link.settings import Options, UnprotectedError
 from .link.state import Peer
 from .link.statistics import PeerStatistics, Statistics
 from .link.tcp import Network
-from .link.tls import KeyFileError, Tls, generate_key
+from .link.tls import KeyFileError, Tls
 from .protocol.lines import LineBuffer
 from .protocol.records import MAX_MESSAGE
 from .timing import Suspended, WallStepped

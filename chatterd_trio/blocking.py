@@ -16,7 +16,8 @@ import trio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from .link import connector, listener
-from .link.endpoint import Endpoint, Sendable, encode_batch, encode_message
+from .link.batching import PER_MESSAGE, Sendable, encode_batch, encode_message
+from .link.endpoint import Endpoint
 from .link.events import Batch, Event, Message, Notice, each_message
 from .link.state import Peer
 from .link.statistics import Statistics
@@ -100,7 +101,7 @@ class BlockingEndpoint(Generic[_E]):
             if not self._staged:
                 self._token.run_sync_soon(self._catch_up)
             self._staged += items
-            self._allowance -= size + 4 * len(items)
+            self._allowance -= size + PER_MESSAGE * len(items)
             return True
 
     async def _renew_allowance(self, to: Peer | None) -> None:

@@ -19,6 +19,7 @@ from .. import (
     KeyFileError,
     Linked,
     Notice,
+    Reason,
     Tls,
     UnconfirmedError,
 )
@@ -205,9 +206,9 @@ class _Daemon:
         match event:
             case Linked(replaces=None):
                 self._count_links(+1)
-            case Disconnected(peer):
+            case Disconnected(peer, reason):
                 self._count_links(-1)
-                self._served |= peer.plain  # it has no other way to finish
+                self._served |= peer.plain and reason is Reason.TIMED_OUT  # its way to finish
             case Finished():
                 self._served = True
             case GaveUp(after):

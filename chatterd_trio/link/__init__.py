@@ -1,8 +1,12 @@
 """Links over real or simulated networks. docs/design.md draws the tasks and the data path.
 
 connector, listener, endpoint   the public objects
-station, roster, room           what one endpoint knows: its links, and who hears whom
-connection, session, heartbeat  one connection's tasks, and what its frames mean
-dispatcher, inbox               the ways out and in
-tcp, tls                        the streams
+lifetime                        the block in which they live
+events, statistics, settings    what users are given, and give
+station, dialer, roster, room   what an endpoint knows: in both roles, and in each
+state                           one link
+connection, heartbeat, waking   one connection's tasks
+session, exchange               what its frames mean, before and after the handshake
+batching, dispatcher, inbox     the ways out and in
+tcp, tls, keygen, address       the streams
 """

@@ -14,10 +14,10 @@ from typing import Final
 import trio
 
 from ..protocol.frames import ProtocolError
-from .dispatcher import MAX_SECOND_LOOK
 from .events import Reason
 from .session import Session
 from .tcp import explain
+from .waking import second_look
 
 _MIN_READ: Final = 4 << 10
 _MAX_READ: Final = 1 << 20
@@ -36,19 +36,19 @@ async def run_connection(
             nursery.start_soon(_write, stream, session)
             await trio.lowlevel.checkpoint()  # our JOIN goes out even to a peer that we will reject
 
-            deadline, second_look = join_by, None
+            deadline, last_chance = join_by, None
             while not session.ending:
                 with trio.move_on_at(deadline) as session.silence:
                     await _read(stream, session)
                     await trio.sleep_forever()  # after a hang-up, only the deadline declares death
-                deadline = session.silence.deadline
-                now = trio.current_time()
+                deadline, now = session.silence.deadline, trio.current_time()
                 if now < deadline:
                     continue  # traffic came in the very step in which the scope expired
-                if now - deadline < 1e-6 or deadline == second_look or session.hang_up:
+                later = second_look(deadline, now)
+                if later is None or deadline == last_chance or session.hang_up:
                     session.time_out()
-                # We woke late, so the silence may have been our own: look once more.
-                deadline = second_look = now + min(now - deadline, MAX_SECOND_LOOK)
+                else:
+                    deadline = last_chance = later
     finally:
         session.end(Reason.CLOSED)
 

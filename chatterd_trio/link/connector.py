@@ -1,45 +1,28 @@
-"""The dialling role: one link, and the task that brings it back."""
+"""The dialling role, as users see it."""
 
 import contextlib
 import math
 import random
-from collections.abc import AsyncIterator, Iterable
-from typing import Final, Unpack
+from collections.abc import AsyncIterator
+from typing import Unpack
 
 import trio
 
-from ..protocol import frames, records
-from ..protocol.control import NO_SECRET, Resume, Start
+from ..protocol import frames
 from ..protocol.frames import Decoder, ProtocolError
-from ..protocol.records import Record
 from ..timing import Backoff
 from .address import parse_peer, to_name
-from .connection import run_connection
-from .endpoint import Endpoint, raise_unconfirmed, running
-from .events import (
-    Change,
-    Connecting,
-    DialFailed,
-    GaveUp,
-    Presence,
-    Reason,
-    Reconnecting,
-    Resending,
-)
-from .session import Session
+from .dialer import Dialer, dial, why_no_join
+from .endpoint import Endpoint, raise_unconfirmed
+from .lifetime import running
 from .settings import Options, Settings, check_positive
-from .state import Link, Peer
-from .station import Station
 from .tcp import explain
-from .tls import HandshakeError
-
-_CHANGES: Final = dict(enumerate(Change, records.PRESENT))
 
 
 class Connector(Endpoint):
     """What `connect` gives: an endpoint with one link."""
 
-    _station: "_Dialer"
+    _station: Dialer
 
     def redial_now(self) -> None:
         """End the backoff wait, if there is one."""
@@ -81,7 +64,7 @@ def connect(
     @contextlib.asynccontextmanager
     async def block() -> AsyncIterator[Connector]:
         delays = Backoff(first_ms, max_ms, rng=rng)
-        dialer = _Dialer(settings, peer_name, delays, fast_redial, give_up or math.inf)
+        dialer = Dialer(settings, peer_name, delays, fast_redial, give_up or math.inf)
         async with running(dialer):
             yield Connector(dialer)
 
@@ -93,7 +76,7 @@ async def peek(peer: str, **options: Unpack[Options]) -> str:
     peer_name, address = parse_peer(peer)
     settings = Settings(name=peer_name, address=address, **options)
     decoder = Decoder()
-    async with _dial(settings, peer_name, trio.current_time() + settings.timeout) as (stream, _):
+    async with dial(settings, peer_name, trio.current_time() + settings.timeout) as (stream, _):
         try:
             with trio.fail_after(settings.timeout):
                 async for data in stream:
@@ -102,179 +85,7 @@ async def peek(peer: str, **options: Unpack[Options]) -> str:
                             raise ProtocolError("its first frame is not JOIN")
                         return to_name(payloads[0])
         except trio.TooSlowError:
-            raise ConnectionError(_why_no_join(settings, "it went silent")) from None
+            raise ConnectionError(why_no_join(settings, hung_up=False)) from None
         except (trio.BrokenResourceError, ProtocolError) as error:
             raise ConnectionError(explain(error)) from None
-    raise ConnectionError(_why_no_join(settings, "it closed the connection"))
-
-
-@contextlib.asynccontextmanager
-async def _dial(
-    settings: Settings, peer_name: str, deadline: float
-) -> AsyncIterator[tuple[trio.abc.Stream, frozenset[str] | None]]:
-    """A stream to the peer, authenticated under TLS. Raises ConnectionError."""
-    transport = None
-    try:
-        try:
-            with trio.fail_at(deadline):
-                transport = await settings.network.dial(settings.address)
-                tls = settings.tls
-                opened = await tls.secure(transport, expect=peer_name) if tls else (transport, None)
-        except trio.TooSlowError:
-            raise ConnectionError(f"no answer within {settings.timeout:g}s") from None
-        except (OSError, HandshakeError) as error:
-            raise ConnectionError(explain(error)) from None
-        yield opened
-    finally:
-        if transport is not None:
-            await trio.aclose_forcefully(transport)
-
-
-def _why_no_join(settings: Settings, what_happened: str) -> str:
-    hint = "does it accept our certificate?" if settings.tls else "does it want TLS, with a key?"
-    return f"{what_happened} before joining ({hint})"
-
-
-class _Dialer(Station):
-    dials = True
-
-    def __init__(
-        self, settings: Settings, peer_name: str, delays: Backoff, fast_redial: bool, give_up: float
-    ) -> None:
-        super().__init__(settings)
-        self._peer_name = peer_name
-        self._delays = delays
-        self._fast_redial = fast_redial
-        self._give_up = give_up
-        self._patience = trio.CancelScope(deadline=trio.current_time() + give_up)
-        self._link = Link(peer_name, self.pool)
-        self._ended_input = False
-        self._awaits_end = False  # a listener knows this link, and has not said goodbye
-        self._leave_taking = trio.CancelScope()
-        self.backoff_wait = trio.CancelScope()
-        self.dispatcher.admit(self._link)
-        self.inbox.post(Connecting(peer_name, str(settings.address)))
-
-    async def run(self) -> None:
-        """The redial task."""
-        with self._patience:
-            while True:
-                await self._attempt()
-                if self.parted:
-                    return
-                delay = self._delays.next_ms() / 1000
-                self.inbox.post(Reconnecting(delay))
-                self.reconnects += 1
-                self.next_dial_at = trio.current_time() + delay
-                with trio.move_on_at(self.next_dial_at) as self.backoff_wait:
-                    await trio.sleep_forever()
-                self.next_dial_at = None
-        if not self.parted:
-            self.inbox.post(GaveUp(self._give_up))
-            self.close()
-
-    async def _attempt(self) -> None:
-        settings, link = self.settings, self._link
-        join_by = trio.current_time() + settings.timeout
-        try:
-            async with _dial(settings, self._peer_name, join_by) as (stream, certified):
-                session = Session(self, settings.address, certified)
-                link.attempt += 1
-                session.send(link.open().encode())
-                await run_connection(stream, session, join_by=join_by, own_heartbeat=True)
-        except ConnectionError as error:
-            self.inbox.post(DialFailed(str(error)))
-
-    def links(self) -> Iterable[Link]:
-        return (self._link,)
-
-    def target(self, peer: Peer | None) -> Link:
-        return self._link
-
-    def link_unknown(self, session: Session, *, wait_if_full: bool, resumed: bool = False) -> Link:
-        link = self._link
-        if session.link is None:
-            assert session.name is not None
-            if session.name != link.peer.name:
-                link.peer = Peer(session.name, link)
-            self._delays.reset()
-            self._patience.deadline = math.inf
-            self.attach(session, link, resumed=resumed)
-        return link
-
-    def link_plain(self, session: Session) -> Link:
-        link = self.link_unknown(session, wait_if_full=False)
-        self._meet_stranger(NO_SECRET)
-        link.plain, self._awaits_end = True, False
-        link.outbox.rewind()
-        return link
-
-    def link_resuming(self, session: Session, peer_id: bytes, theirs: Resume) -> tuple[Link, Start]:
-        link, outbox = self._link, self._link.outbox
-        known = theirs.secret == link.peer_secret
-        self.link_unknown(session, wait_if_full=False, resumed=known)
-        link.plain, self._awaits_end = False, True
-        if not known:
-            self._meet_stranger(theirs.secret)
-        if known and theirs.echo == link.secret and outbox.is_possible(theirs):
-            return link, outbox.resume(theirs)
-        return link, outbox.rewind()
-
-    def _meet_stranger(self, secret: bytes) -> None:
-        """Whoever answered knows nothing of what went before."""
-        link = self._link
-        link.peer_secret, link.intake.started = secret, False
-        if repeats := link.outbox.in_doubt:
-            self.inbox.post(Resending(link.peer, repeats))
-
-    def waits_out_hang_up(self, session: Session) -> bool:
-        return not self._fast_redial
-
-    def ended(self, session: Session, reason: Reason, detail: str) -> None:
-        super().ended(session, reason, detail)
-        if session.link is not None:
-            self._patience.deadline = trio.current_time() + self._give_up
-            return
-        self._link.intake.close()
-        if reason in (Reason.TIMED_OUT, Reason.HUNG_UP):
-            detail = _why_no_join(self.settings, detail)
-        if reason is not Reason.CLOSED:
-            self.inbox.post(DialFailed(detail, timed_out=reason is Reason.TIMED_OUT))
-
-    def on_notice(self, link: Link, record: Record) -> None:
-        if change := _CHANGES.get(record.kind):
-            names = record.messages() if change is Change.PRESENT else [record.speaker]
-            self.inbox.post(Presence(change, tuple(map(to_name, names))))
-
-    def slept(self, seconds: float) -> None:
-        super().slept(seconds)
-        self.backoff_wait.cancel()
-
-    async def finish(self) -> None:
-        link, dispatcher = self._link, self.dispatcher
-        if not self._ended_input:
-            self._ended_input, self.accepts_messages = True, False
-            dispatcher.seal()
-            dispatcher.queue((link,), Record(records.END))
-        while link.outbox.cost and not self.closed.is_set():
-            await dispatcher.changed.park()
-        if link.plain and not self.closed.is_set():
-            await self.part(math.inf)
-
-    async def take_leave(self) -> None:
-        session = self._link.session
-        if self._awaits_end or (
-            session and session.exchange and self._link.plain and not session.hang_up
-        ):
-            with self._leave_taking:
-                await self.finish()
-
-    def heard_bye(self, session: Session, link: Link) -> None:
-        if self._awaits_end and self._ended_input:
-            self._leave_taking.cancel()
-        self._awaits_end = False
-
-    async def part(self, budget: float | None = None) -> None:
-        if not self.sessions:
-            self._patience.cancel()
-        await super().part(budget)
+    raise ConnectionError(why_no_join(settings, hung_up=True))

@@ -13,17 +13,16 @@ from typing import Final
 
 import trio
 
-from ..protocol import records
 from ..protocol.outbox import Outbox
 from ..protocol.records import Record
+from .batching import OpenBatch
 from .events import Dropped, DropReason, Skipped
 from .inbox import Inbox
 from .state import Link
+from .waking import second_look
 
-BATCH_BYTES: Final = 256 << 10
 # Messages for single peers cannot share memory as broadcasts do, so they have a joint bound.
 _PRIVATE_WINDOWS: Final = 8
-MAX_SECOND_LOOK: Final = 0.25
 
 
 class Dispatcher:
@@ -31,16 +30,13 @@ class Dispatcher:
         self._inbox = inbox
         self._window = window
         self._timeout = timeout
-        self._open: list[bytes] = []
-        self._open_size = self._open_limit = 0
-        self._open_key: object = None
-        self._open_lines = False
-        self._open_target: Link | None = None
+        self.batch = OpenBatch()
         self._backlog = Outbox()
         self._members: dict[Link, None] = {}
         self._busy: set[Link] = set()  # members with something unconfirmed
         self._full: set[Link] = set()
         self._private_cost = 0
+        self._private_limit = _PRIVATE_WINDOWS * window
         self._shared = 0  # messages ever broadcast or relayed
         self._lost = Outbox()  # private messages whose peer went, for the next flush to report
         self._closed = False
@@ -53,48 +49,20 @@ class Dispatcher:
 
     def add(self, target: Link | None, items: list[bytes], size: int, *, lines: bool) -> None:
         """Add messages, or one run of lines, of `size` bytes. The caller has waited for room."""
-        if self._open and (
-            target is not self._open_target
-            or lines != self._open_lines
-            or self._open_size + size > BATCH_BYTES
-        ):
+        batch = self.batch
+        if not batch.takes(target, size, lines=lines):
             self.seal()
-        if not self._open:
-            self._open_target, self._open_lines = target, lines
+        if not batch.size:
             for link in self.connected if target is None else (target,):
                 link.wake()
-        self._open += items
-        self._open_size += size
-        if (lines and items[-1][-1] != 0x0A) or (target is not None and target.dropped_for):
+        batch.add(target, items, size, lines=lines)
+        if (lines and not items[-1].endswith(b"\n")) or (target is not None and target.dropped_for):
             self.seal()
 
-    def allow_extension(self, key: object) -> None:
-        """Work out once how far the open batch may grow, for `extend`."""
-        if self._open:
-            target = self._open_target
-            cost = self._backlog.cost if target is None else target.outbox.cost
-            self._open_key, self._open_limit = key, min(BATCH_BYTES, self._window - cost)
-
-    def extend(self, key: object, data: bytes) -> bool:
-        """The short way for a message that follows another to the same place."""
-        size = self._open_size + len(data) + 4
-        if fits := size < self._open_limit and key is self._open_key:
-            self._open.append(data)
-            self._open_size = size
-        return fits
-
-    @property
-    def has_open_batch(self) -> bool:
-        return self._open_size > 0
-
     def seal(self) -> None:
-        if not self._open:
+        if not self.batch.size:
             return
-        items, target = self._open, self._open_target
-        self._open, self._open_size, self._open_limit = [], 0, 0
-        record = (
-            records.of_lines(b"".join(items)) if self._open_lines else records.of_messages(items)
-        )
+        target, record = self.batch.target, self.batch.take()
         self.messages_sent += record.count
         self.bytes_sent += len(record.body)
         if target is None:
@@ -137,11 +105,14 @@ class Dispatcher:
 
     # Waiting for room
 
+    def room(self, target: Link | None) -> int:
+        """What the target's buffer has left for the open batch."""
+        return self._window - (self._backlog if target is None else target.outbox).cost
+
     def has_room(self, target: Link | None) -> bool:
-        room = self._window - (self._open_size if target is self._open_target else 0)
-        if target is None:
-            return self._backlog.cost < room and not self._full
-        return target.outbox.cost < room and self._private_cost < _PRIVATE_WINDOWS * self._window
+        if self.room(target) <= (self.batch.size if target is self.batch.target else 0):
+            return False
+        return not self._full if target is None else self._private_cost < self._private_limit
 
     def make_room(self, target: Link | None) -> float:
         """Drop the stalled peers that stand in the way. Returns when it is worth trying again."""
@@ -151,7 +122,7 @@ class Dispatcher:
             return self._drop_stalled(self._full if self._backlog.cost < self._window else ())
         if target in self._full:
             return self._drop_stalled((target,))
-        if self._private_cost < _PRIVATE_WINDOWS * self._window:
+        if self._private_cost < self._private_limit:
             return math.inf
         return self._drop_stalled(link for link in self._busy if link.charged)
 
@@ -169,11 +140,9 @@ class Dispatcher:
         for link in list(links):
             if not any(other is not link and other.is_identified for other in self.connected):
                 continue  # it holds up no other peer
-            late = now - (link.progress_at + self._timeout)
-            if late > 1e-6 and link.session and not link.reprieved:
-                # The stall may have been our own, with its confirmations waiting to be read.
-                link.progress_at += late + min(late, MAX_SECOND_LOOK)
-                link.reprieved = True
+            later = second_look(link.progress_at + self._timeout, now)
+            if later is not None and link.session and not link.reprieved:
+                link.progress_at, link.reprieved = later - self._timeout, True
             if (due := link.progress_at + self._timeout) <= now:
                 self.drop(link, DropReason.STALLED)
             else:
@@ -203,7 +172,7 @@ class Dispatcher:
         if link not in self._members:
             return
         outbox = link.outbox
-        if self._open_target is link:
+        if self.batch.target is link:
             self.seal()
         if outbox.unconfirmed and not quietly and (link.is_identified or outbox.private_cost):
             self._inbox.post(Dropped(link.peer, reason, outbox.unconfirmed))

@@ -1,23 +1,25 @@
-"""The API that connectors and listeners share, and the block in which an endpoint lives."""
+"""The API that connectors and listeners share."""
 
-import contextlib
-import itertools
-from bisect import bisect_right
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from typing import Any, Self, TypeVar
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Self, TypeVar
 
 import trio
 
-from ..protocol.records import MAX_MESSAGE, Record
-from .address import to_bytes
-from .dispatcher import BATCH_BYTES
+from ..protocol.records import Record
+from .batching import (
+    PER_MESSAGE,
+    Sendable,
+    cut_between_lines,
+    cut_between_messages,
+    encode_batch,
+    encode_message,
+)
 from .events import Batch, Event, Notice
 from .state import Link, Peer
 from .station import Station
 from .statistics import Statistics
 from .waking import Pacer
 
-Sendable = str | bytes | bytearray | memoryview
 _T = TypeVar("_T")
 
 
@@ -33,23 +35,6 @@ class UnconfirmedError(Exception):
             f"{len(self.messages)} of the messages sent were not confirmed (a receiver confirms a"
             " message when it asks for the next event, calls confirm() or leaves its block)"
         )
-
-
-def encode_message(message: Sendable) -> bytes:
-    if not isinstance(message, bytes):
-        message = to_bytes(message) if isinstance(message, str) else bytes(memoryview(message))
-    if len(message) > MAX_MESSAGE:
-        raise ValueError(f"a message of {len(message)} bytes is over the limit of 16 MiB")
-    return message
-
-
-def encode_batch(messages: Iterable[Sendable]) -> list[bytes]:
-    if isinstance(messages, Sendable):
-        raise TypeError("send_batch takes several messages; for one, use send")
-    items: list[Any] = list(messages)
-    if set(map(type, items)) == {bytes} and sum(map(len, items)) <= MAX_MESSAGE:
-        return items
-    return list(map(encode_message, items))
 
 
 class Endpoint:
@@ -73,7 +58,7 @@ class Endpoint:
         """Queue a message, waiting while `buffer_bytes` are unconfirmed. Text goes as UTF-8."""
         data = encode_message(message)
         await self._pacer.checkpoint()
-        if not self._dispatcher.extend(to, data):
+        if not self._dispatcher.batch.extend(to, data):
             while not self._add(to, data):
                 await self._wait_for_room(to)
 
@@ -94,25 +79,15 @@ class Endpoint:
 
     def _queue_batch(self, items: list[bytes], to: Peer | None) -> None:
         target = self._station.target(to)
-        if (size := sum(map(len, items)) + 4 * len(items)) <= BATCH_BYTES:
-            if items:
-                self._dispatcher.add(target, items, size, lines=False)
-            return
-        ends = list(itertools.accumulate(map(len, items), initial=0))
-        start = 0
-        while start < len(items):
-            stop = bisect_right(ends, ends[start] + BATCH_BYTES, start + 2) - 1
-            stop = min(stop, start + BATCH_BYTES // 4)
-            size = ends[stop] - ends[start] + 4 * (stop - start)
-            self._dispatcher.add(target, items[start:stop], size, lines=False)
-            start = stop
+        for run, size in cut_between_messages(items):
+            self._dispatcher.add(target, run, size, lines=False)
 
     async def send_lines(self, data: bytes, *, to: Peer | None = None) -> None:
         """Queue each line of `data` as a message, all or none. This is the fastest way to send.
 
         The last line counts even without LF. `Batch.raw` gives the receiver the very same bytes.
         """
-        runs = _cut_between_lines(data)
+        runs = cut_between_lines(data)
         await self._pacer.checkpoint()
         target = await self._wait_for_room(to)
         for run in runs:
@@ -121,8 +96,8 @@ class Endpoint:
     def _add(self, to: Peer | None, data: bytes) -> bool:
         target = self._target(to)
         if fits := self._dispatcher.has_room(target):
-            self._dispatcher.add(target, [data], len(data) + 4, lines=False)
-            self._dispatcher.allow_extension(to)
+            self._dispatcher.add(target, [data], len(data) + PER_MESSAGE, lines=False)
+            self._dispatcher.batch.allow(to, self._dispatcher.room(target))
         return fits
 
     @property
@@ -203,67 +178,6 @@ class Endpoint:
         await self._station.part()
 
 
-def _cut_between_lines(data: bytes) -> list[bytes]:
-    runs, start = [], 0
-    while start < len(data):
-        # A search forward, so that what a caller read in one go is not cut for a few bytes.
-        stop = data.find(b"\n", start + 2 * BATCH_BYTES) + 1 or len(data)
-        if stop - start > MAX_MESSAGE:
-            stop = data.rfind(b"\n", start, stop - 1) + 1 or stop
-            line_end = data.endswith(b"\n", start, stop) + data.endswith(b"\r\n", start, stop)
-            if stop - start - line_end > MAX_MESSAGE:
-                raise ValueError(f"a line of {stop - start} bytes is over the limit of 16 MiB")
-        runs.append(bytes(data[start:stop]))
-        start = stop
-    return runs
-
-
 def raise_unconfirmed(records: list[Record]) -> None:
     if records:
         raise UnconfirmedError([message for record in records for message in record.messages()])
-
-
-@contextlib.asynccontextmanager
-async def running(station: Station) -> AsyncIterator[None]:
-    """Run the station's tasks around the user's block."""
-    error: BaseException | None = None
-    async with trio.open_nursery() as nursery:
-        station.nursery = nursery
-        nursery.start_soon(station.run)
-        nursery.start_soon(station.watch_clocks)
-        try:
-            try:
-                yield
-            except Exception:
-                # Under a cancellation this gets no time, and must not hide the user's exception.
-                with contextlib.suppress(trio.Cancelled):
-                    await station.part()
-                raise
-            await _leave(station)
-        except BaseException as caught:
-            error = caught  # raised outside, so that the nursery does not wrap it in a group
-        station.close()
-        nursery.cancel_scope.shield = True
-        nursery.cancel_scope.cancel()
-    if error is not None:
-        raise error
-
-
-async def _leave(station: Station) -> None:
-    station.inbox.confirm()
-    if station.parted:
-        return
-    dispatcher, linger = station.dispatcher, station.settings.linger
-    waiting_since = trio.current_time()
-    lost = None
-    while lost is None:
-        with trio.move_on_at(waiting_since + linger):
-            lost = await dispatcher.flush()
-        if lost is None and dispatcher.progress_at <= waiting_since:
-            lost = dispatcher.take_lost() + dispatcher.unconfirmed()
-        waiting_since = dispatcher.progress_at
-    if not dispatcher.unconfirmed():
-        with trio.move_on_after(linger):
-            await station.take_leave()
-    await station.part()
-    raise_unconfirmed(lost)

@@ -8,8 +8,9 @@ import trio
 
 from .address import Address
 from .connection import run_connection
-from .endpoint import Endpoint, running
+from .endpoint import Endpoint
 from .events import AcceptFailed, Listening, Reason, Rejected
+from .lifetime import running
 from .roster import Roster
 from .session import Session
 from .settings import Options, Settings, check_positive

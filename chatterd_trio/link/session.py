@@ -153,8 +153,8 @@ class Session:
         if self.exchange is not None and self.link is not None:
             dispatcher = self.station.dispatcher
             # Behind a backlog of our own, the open batch is left to grow.
-            is_held_back = dispatcher.has_open_batch and self.link.outbox.has_unsent
-            if dispatcher.has_open_batch and not is_held_back:
+            is_held_back = dispatcher.batch.size and self.link.outbox.has_unsent
+            if dispatcher.batch.size and not is_held_back:
                 dispatcher.seal()
                 self.wakeup.is_set = False  # which sealing has just set
             data = self.exchange.outgoing(data, beat=beat)

@@ -1,4 +1,4 @@
-"""Two small scheduling aids for paths on which a task switch is the main cost."""
+"""Small aids for when a task wakes and when it yields."""
 
 from collections.abc import Awaitable
 from typing import Final
@@ -7,6 +7,16 @@ import trio
 
 _PACE_CALLS: Final = 1024
 _PACE_SECONDS: Final = 0.001
+_MAX_SECOND_LOOK: Final = 0.25
+
+
+def second_look(deadline: float, now: float) -> float | None:
+    """A later deadline for a peer, if we have woken late for this one.
+
+    After a stall of our own, such as SIGSTOP, what would have saved the peer may be waiting unread.
+    """
+    late = now - deadline
+    return now + min(late, _MAX_SECOND_LOOK) if late > 1e-6 else None
 
 
 class Wakeup:
