@@ -7,5 +7,5 @@ feeder, printer                 stdin and stdout
 output, stderr, progress        writing without blocking
 wording, formats, json_format   what is written
 escape, stamps                  a peer's text, and the time, made fit to show
-metrics, systemd                for operators
+metrics, systemd, garbage       for a long life
 """

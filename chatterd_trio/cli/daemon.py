@@ -12,6 +12,7 @@ import trio
 
 from .. import (
     Connector,
+    DialFailed,
     Disconnected,
     Endpoint,
     Finished,
@@ -20,11 +21,13 @@ from .. import (
     Linked,
     Notice,
     Reason,
+    Rejected,
     Tls,
     UnconfirmedError,
 )
 from . import metrics
 from .failure import Failure, lines
+from .garbage import Collector
 from .pipes import Pipes
 from .stderr import Stderr
 from .systemd import Notifier
@@ -110,6 +113,7 @@ class _Daemon:
         self._shown = trio.Event()
         self._signalled = self._served = self._closed_itself = False
         self._links = 0
+        self._collector = Collector()
         self._extras: list[Callable[[], Awaitable[None]]] = [notifier.feed_watchdog]
 
     async def prepare(self) -> None:
@@ -203,6 +207,8 @@ class _Daemon:
         self._shown.set()
 
     def _observe(self, event: Notice) -> None:
+        if isinstance(event, Disconnected | Rejected | DialFailed):
+            self._collector.note_ending(self._links)
         match event:
             case Linked(replaces=None):
                 self._count_links(+1)

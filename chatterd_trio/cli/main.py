@@ -1,7 +1,6 @@
 """From arguments to a command, and from its end to an exit status."""
 
 import contextlib
-import gc
 import os
 import random
 import resource
@@ -157,10 +156,6 @@ def _link(args: Namespace) -> int:
                 give_up=args.give_up_ms and args.give_up_ms / 1000,
                 **options,
             )
-    # Each idle link makes and frees a few objects a second. At the default threshold, the
-    # collector's walks over all the links would be a third of the work.
-    gc.freeze()
-    gc.set_threshold(20_000)
     return trio.run(daemon.run, args, block, options.get("tls"))
 
 

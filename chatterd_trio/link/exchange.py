@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .session import Session
 
 _WRITE_BYTES: Final = 1 << 20
+# OpenSSL keeps a buffer as large as the largest write, for as long as the stream exists.
+_TLS_WRITE_BYTES: Final = 256 << 10
 # A finished write is the only sign that a plain peer is taking anything, so keep those short.
 _PLAIN_WRITE_BYTES: Final = 64 << 10
 
@@ -84,7 +86,8 @@ class ConfirmedExchange:
     def outgoing(self, control: bytes, *, beat: bool) -> bytes:
         if self._session.parting:
             return control
-        data = self._flow.outgoing(_WRITE_BYTES, trio.current_time(), probe=beat)
+        budget = _TLS_WRITE_BYTES if self._session.station.settings.tls else _WRITE_BYTES
+        data = self._flow.outgoing(budget, trio.current_time(), probe=beat)
         if data and self._link.outbox.has_unsent:
             self._session.wakeup.set()
         return control + data

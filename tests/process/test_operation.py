@@ -216,3 +216,21 @@ def test_what_a_run_does_not_use_is_not_imported():
     program = "import sys, chatterd_trio.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"anyio", "cryptography", "json", "prometheus_client", "urwid"} & set(loaded)
+
+
+def test_tls_connections_that_have_ended_leave_no_memory_behind(tmp_path, listen):
+    run("keygen", key := tmp_path / "key.pem")
+    a = listen("--key", key, "--timeout-ms", 50)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.load_cert_chain(key)
+    context.load_verify_locations(key)
+    address, peaks = a.address, []
+    for lap in range(1, 11):
+        for _ in range(15):
+            with context.wrap_socket(dial(address)) as sock:
+                sock.sendall(wire.join("P") + wire.frame(wire.WELCOME, bytes(60_000)) * 3)
+                sock.recv(1)
+        a.says("timed out", 10 * lap)
+        peaks.append(a.peak_memory())
+    assert peaks[-1] - peaks[2] < 6 << 20
