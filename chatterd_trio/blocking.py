@@ -50,7 +50,7 @@ class BlockingEndpoint(Generic[_E]):
         self._staged_to: Peer | None = None
         self._allowance = 0
         self._fetched: deque[Event] = deque()
-        self._has_asked = False
+        self._has_asked = self._has_left = False
         self._requests = trio.Semaphore(0)
         self._answers: queue.SimpleQueue[list[Batch | Notice]] = queue.SimpleQueue()
         self._is_in_batch = trio.Event()
@@ -66,6 +66,8 @@ class BlockingEndpoint(Generic[_E]):
                 return await function()
             raise TimeoutError(f"not done within {timeout:g}s")
 
+        if self._has_left:
+            raise trio.ClosedResourceError("this endpoint's block has been left")
         future = self._portal.start_task_soon(bounded)
         try:
             return future.result()
@@ -212,7 +214,7 @@ class BlockingEndpoint(Generic[_E]):
 
     def _before_leaving(self) -> None:
         with self._lock:
-            self._allowance = 0
+            self._allowance, self._has_left = 0, True
         self._catch_up()
         self._endpoint._inbox.forget_taken()  # the rest never reached the caller
 

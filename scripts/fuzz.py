@@ -32,7 +32,7 @@ def play_a_connection(chunks):
                 resume = Resume.parse(payloads[0])
                 (outbox.resume(resume) if outbox.is_possible(resume) else outbox.rewind()).encode()
             elif kind == frames.START:
-                flow.start(payloads[0])
+                flow.start(Start.parse(payloads[0]))
             elif kind == frames.CONFIRM:
                 flow.confirm(payloads[0], 1)
             elif kind == frames.DATA:

@@ -105,6 +105,7 @@ def _listen(parser: argparse.ArgumentParser) -> None:
         "--addr", required=True, metavar="HOST:PORT", help="port 0 picks a free one"
     )
     _link(parser)
+    parser.set_defaults(peer=None, exit_on_eof=False)
     _switch(parser, "--once", about="serve one link, and exit when it has finished")
     _switch(parser, "--relay", about="pass what a peer says to all the others")
     _number(parser, "--max-peers", DEFAULT_MAX_PEERS, "most peers linked at once")
@@ -116,6 +117,7 @@ def _connect(parser: argparse.ArgumentParser) -> None:
         "--peer", required=True, type=_free_text, metavar="NAME@HOST:PORT", help="the listener"
     )
     _link(parser)
+    parser.set_defaults(once=False)
     _switch(parser, "--exit-on-eof", about="exit once all of stdin is confirmed")
     _switch(parser, "--fast-redial", about="redial on EOF or a reset, without the timeout")
     _number(parser, "--give-up-ms", None, "exit 1 after this long without a link")

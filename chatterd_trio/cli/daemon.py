@@ -20,6 +20,7 @@ from .. import (
     KeyFileError,
     Linked,
     Notice,
+    Peer,
     Reason,
     Rejected,
     Tls,
@@ -111,14 +112,15 @@ class _Daemon:
         self._problems: list[str] = []
         self._running = trio.CancelScope()  # cancelled by the first reason to stop
         self._shown = trio.Event()
-        self._signalled = self._served = self._closed_itself = False
+        self._signalled = self._closed_itself = False
+        self._is_unfinished = args.once or args.exit_on_eof  # a transfer that has an end
         self._links = 0
         self._collector = Collector()
         self._extras: list[Callable[[], Awaitable[None]]] = [notifier.feed_watchdog]
 
     async def prepare(self) -> None:
         args, endpoint, stderr = self._args, self._endpoint, self._stderr
-        wording = Wording(args.name, args.peer.rpartition("@")[0] if "peer" in args else None)
+        wording = Wording(args.name, args.peer.rpartition("@")[0] if args.peer else None)
         self._front: Front
         if args.ui:
             from .screen import open_screen
@@ -130,7 +132,7 @@ class _Daemon:
             server = metrics.MetricsServer(endpoint)
             stderr.say(f"metrics at http://{await server.bind(args.metrics)}/metrics")
             self._extras.append(server.run)
-        if getattr(args, "exit_on_eof", False) and os.isatty(2) and not os.isatty(0):
+        if args.exit_on_eof and os.isatty(2) and not os.isatty(0):
             from .progress import show_progress
 
             self._extras.append(lambda: show_progress(endpoint, stderr))
@@ -146,14 +148,14 @@ class _Daemon:
             self._notifier.notify("READY=1\nSTATUS=0 linked")
             with self._running:
                 async with trio.open_nursery() as until_stopped:
-                    until_stopped.start_soon(self._stop_after, front.take_input)
+                    until_stopped.start_soon(self._stop_after, self._take_input)
                     until_stopped.start_soon(self._stop_after, self._wait_closed)
             self._notifier.notify("STOPPING=1")
             await self._wind_down()
             nursery.cancel_scope.cancel()
-        if getattr(self._args, "once", False) and not (
-            self._served or self._signalled or self._problems
-        ):
+        if self._is_unfinished and self._signalled:
+            self._stderr.say("stopped before the end of the input")
+        elif self._is_unfinished and self._args.once and not self._problems:
             self._problems.append("the peer left before the end of its input")
         if unconfirmed := endpoint.statistics().unconfirmed_messages + front.count_unsent():
             self._problems.append(f"{lines(unconfirmed)} unconfirmed")
@@ -186,6 +188,10 @@ class _Daemon:
                 await self._shown.wait()
             turns -= self._signalled
 
+    async def _take_input(self) -> None:
+        await self._front.take_input()
+        self._is_unfinished = False
+
     async def _wait_closed(self) -> None:
         await self._endpoint.wait_closed()
         self._closed_itself = True
@@ -214,11 +220,21 @@ class _Daemon:
                 self._count_links(+1)
             case Disconnected(peer, reason):
                 self._count_links(-1)
-                self._served |= peer.plain and reason is Reason.TIMED_OUT  # its way to finish
+                if reason is Reason.TIMED_OUT and self._args.once:
+                    self._note_only_peer_lost(peer)
             case Finished():
-                self._served = True
+                self._is_unfinished = False
             case GaveUp(after):
                 self._problems.append(f"gave up after {round(after * 1000)}ms without a link")
+
+    def _note_only_peer_lost(self, peer: Peer) -> None:
+        if peer.plain:  # it has no other way to finish
+            self._is_unfinished = False
+        elif not self._closed_itself:
+            seconds = self._args.keep_absent_ms / 1000
+            self._stderr.say(
+                f"waiting up to {seconds:g}s (--keep-absent-ms) for {peer.name} to resume"
+            )
 
     def _count_links(self, change: int) -> None:
         self._links += change

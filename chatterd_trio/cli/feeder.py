@@ -18,10 +18,13 @@ _FOREGROUND_POLL: Final = 0.2
 
 
 class Feeder:
-    def __init__(self, endpoint: Endpoint, *, raw: bool, buffer_bytes: int) -> None:
+    def __init__(
+        self, endpoint: Endpoint, *, raw: bool, buffer_bytes: int, is_needed: bool
+    ) -> None:
         self._endpoint = endpoint
         self._read_size = min(max(buffer_bytes, _MIN_READ), _MAX_READ)
         self._lines = LineBuffer(_RAW_LINE if raw else MAX_MESSAGE - 2 * _MAX_READ)
+        self._is_needed = is_needed
         self._ready = b""
         self._is_terminal = os.isatty(0)
         self._readiness = select.poll()
@@ -66,7 +69,8 @@ class Feeder:
             except OSError as error:
                 if self._is_terminal and _in_background():
                     continue
-                if self._is_terminal or error.errno == errno.EBADF:  # a hang-up, or nohup's stdin
+                # A terminal that has hung up, or the unreadable stdin that nohup leaves.
+                if not self._is_needed and (self._is_terminal or error.errno == errno.EBADF):
                     return b""
                 raise Failure(f"cannot read stdin: {error.strerror}") from None
 

@@ -123,7 +123,7 @@ def _usage_errors(args: Namespace) -> Iterator[None]:
 
 
 def _link(args: Namespace) -> int:
-    if getattr(args, "exit_on_eof", False) and (args.no_stdin or args.ui):
+    if args.exit_on_eof and (args.no_stdin or args.ui):
         args.usage_error("--exit-on-eof needs stdin, so it excludes --no-stdin and --ui")
     options: Options = {
         **_security(args),

@@ -38,7 +38,9 @@ class Pipes:
         self._args = args
         self._endpoint = endpoint
         self._stderr = stderr
-        self._feeder = Feeder(endpoint, raw=args.raw, buffer_bytes=args.buffer_bytes)
+        self._feeder = Feeder(
+            endpoint, raw=args.raw, buffer_bytes=args.buffer_bytes, is_needed=args.exit_on_eof
+        )
         self._printer = Printer(endpoint, form, wording, stderr, observe)
 
     async def show(self) -> None:

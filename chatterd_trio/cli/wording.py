@@ -17,6 +17,7 @@ from .. import (
     Gap,
     Linked,
     Listening,
+    Midstream,
     Notice,
     Peer,
     Presence,
@@ -34,10 +35,10 @@ _STRANGER_NOTICES: Final = 5
 _STRANGER_PERIOD: Final = 60.0
 
 _DROPS: Final = {
-    DropReason.STALLED: "dropped stalled peer {}, which has missed up to {} so far",
-    DropReason.EXPIRED: "stopped keeping lines for absent peer {}, with {} unconfirmed",
-    DropReason.CLOSED: "leaving peer {} with {} unconfirmed",
-    DropReason.LEFT: "peer {} is gone, with {} unconfirmed",
+    DropReason.STALLED: "dropped {peer}, which took nothing and has missed up to {lines} so far",
+    DropReason.EXPIRED: "stopped keeping lines for {peer}, with {lines} unconfirmed",
+    DropReason.CLOSED: "leaving {peer} with {lines} unconfirmed",
+    DropReason.LEFT: "{peer} left with {lines} unconfirmed",
 }
 _CHANGES: Final = {
     Change.PRESENT: "present in the room: {}",
@@ -94,8 +95,14 @@ class Wording:
                 return f"cannot accept connections for now: {reason}"
             case Resending(peer, count):
                 return f"{lines(count)} may repeat: sending {peer.name} what was unconfirmed"
-            case Dropped(peer, reason, unconfirmed):
-                return _DROPS[reason].format(peer.name, lines(unconfirmed))
+            case Midstream(peer, count):
+                return (
+                    f"joined {peer.name} in mid-stream: {lines(count)} went to an earlier listener"
+                )
+            case Dropped(peer, reason, unconfirmed, linked):
+                # A peer that restarted is linked again under its name, and is not the one meant.
+                who = f"peer {peer.name}" if linked else f"the absent peer {peer.name}"
+                return _DROPS[reason].format(peer=who, lines=lines(unconfirmed))
             case Skipped(peer, count):
                 return f"peer {peer.name} missed {lines(count)} in all"
             case Gap(peer, count):
@@ -122,4 +129,4 @@ class Wording:
             return None
         self._stranger_notices.add(kind)
         unsaid, self._unsaid = self._unsaid, 0
-        return f"{what}: {reason}" + (f" ({unsaid} earlier ones not shown)" if unsaid else "")
+        return f"{what}: {reason}" + (f" (and {unsaid} more, not shown)" if unsaid else "")

@@ -57,7 +57,7 @@ def connect(
     ValueError here.
     """
     peer_name, address = parse_peer(peer)
-    settings = Settings(name=name, address=address, **options)
+    settings = Settings.of(name, address, options)
     check_positive(backoff=backoff, max_backoff=max_backoff, give_up=give_up)
     first_ms, max_ms = (max(round(seconds * 1000), 1) for seconds in (backoff, max_backoff))
 
@@ -74,7 +74,7 @@ def connect(
 async def peek(peer: str, **options: Unpack[Options]) -> str:
     """Dial `peer` and return the name in its JOIN, without joining. Raises ConnectionError."""
     peer_name, address = parse_peer(peer)
-    settings = Settings(name=peer_name, address=address, **options)
+    settings = Settings.of(peer_name, address, options)
     decoder = Decoder()
     async with dial(settings, peer_name, trio.current_time() + settings.timeout) as (stream, _):
         try:

@@ -55,9 +55,10 @@ async def dial(
             await trio.aclose_forcefully(transport)
 
 
-def why_no_join(settings: Settings, *, hung_up: bool) -> str:
-    hint = "does it accept our certificate?" if settings.tls else "does it want TLS, with a key?"
-    return f"it {'hung up' if hung_up else 'went silent'} before joining ({hint})"
+def why_no_join(settings: Settings, *, hung_up: bool, has_linked: bool = False) -> str:
+    what = f"it {'hung up' if hung_up else 'went silent'} before joining"
+    hint = "accept our certificate and name" if settings.tls else "want TLS, with a key"
+    return what if has_linked else f"{what} (does it {hint}?)"
 
 
 class Dialer(Station):
@@ -73,7 +74,7 @@ class Dialer(Station):
         self._give_up = give_up
         self._patience = trio.CancelScope(deadline=trio.current_time() + give_up)
         self._link = Link(peer_name, self.pool)
-        self._ended_input = False
+        self._ended_input = self._has_linked = False
         self._awaits_end = False  # a listener knows this link, and has not said goodbye
         self._leave_taking = trio.CancelScope()
         self.backoff_wait = trio.CancelScope()
@@ -122,6 +123,7 @@ class Dialer(Station):
             assert session.name is not None
             if session.name != link.peer.name:
                 link.peer = Peer(session.name, link)
+            self._has_linked = True
             self._delays.reset()
             self._patience.deadline = math.inf
             self.attach(session, link, resumed=resumed)
@@ -162,7 +164,9 @@ class Dialer(Station):
             return
         self._link.intake.close()
         if reason in (Reason.TIMED_OUT, Reason.HUNG_UP):
-            detail = why_no_join(self.settings, hung_up=session.hang_up is not None)
+            detail = why_no_join(
+                self.settings, hung_up=bool(session.hang_up), has_linked=self._has_linked
+            )
         if reason is not Reason.CLOSED:
             self.inbox.post(DialFailed(detail, timed_out=reason is Reason.TIMED_OUT))
 

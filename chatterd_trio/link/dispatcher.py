@@ -77,8 +77,11 @@ class Dispatcher:
             self.queue((link,), record)
         else:
             link.skipped += record.count
-            self._inbox.post(Dropped(link.peer, link.dropped_for, record.count))
+            self._report(link, link.dropped_for, record.count)
             self._lose(record)
+
+    def _report(self, link: Link, reason: DropReason, unconfirmed: int) -> None:
+        self._inbox.post(Dropped(link.peer, reason, unconfirmed, link.session is not None))
 
     def _lose(self, record: Record) -> None:
         if self._lost.cost < self._window:
@@ -175,7 +178,7 @@ class Dispatcher:
         if self.batch.target is link:
             self.seal()
         if outbox.unconfirmed and not quietly and (link.is_identified or outbox.private_cost):
-            self._inbox.post(Dropped(link.peer, reason, outbox.unconfirmed))
+            self._report(link, reason, outbox.unconfirmed)
             for record in outbox.pending():
                 if record.is_private:
                     self._lose(record)
@@ -210,7 +213,7 @@ class Dispatcher:
         """At the end, say what each member was still to get."""
         for link in self._members:
             if link.outbox.unconfirmed and link.is_identified:
-                self._inbox.post(Dropped(link.peer, DropReason.CLOSED, link.outbox.unconfirmed))
+                self._report(link, DropReason.CLOSED, link.outbox.unconfirmed)
 
     def _recount(self, link: Link) -> None:
         outbox = link.outbox

@@ -32,8 +32,8 @@ class UnconfirmedError(Exception):
 
     def __str__(self) -> str:
         return (
-            f"{len(self.messages)} of the messages sent were not confirmed (a receiver confirms a"
-            " message when it asks for the next event, calls confirm() or leaves its block)"
+            f"{len(self.messages)} of the messages sent were not confirmed: the peer was away, or"
+            " has not gone past them (by asking for the next event, or with confirm())"
         )
 
 
@@ -87,6 +87,8 @@ class Endpoint:
 
         The last line counts even without LF. `Batch.raw` gives the receiver the very same bytes.
         """
+        if isinstance(data, str):
+            raise TypeError("send_lines takes bytes; encode the text first")
         runs = cut_between_lines(data)
         await self._pacer.checkpoint()
         target = await self._wait_for_room(to)
@@ -107,6 +109,8 @@ class Endpoint:
     def _target(self, to: Peer | None) -> Link | None:
         if not self._station.accepts_messages:
             raise trio.ClosedResourceError("this endpoint sends no more messages")
+        if to is not None and not (isinstance(to, Peer) and to._link.pool is self._station.pool):
+            raise ValueError(f"`to` must be a Peer from this endpoint's events, not {to!r}")
         return self._station.target(to)
 
     async def _wait_for_room(self, to: Peer | None) -> Link | None:

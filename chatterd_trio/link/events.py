@@ -167,12 +167,21 @@ class Resending:
 
 
 @attrs.frozen
+class Midstream:
+    """We have restarted: the peer's first `count` messages were confirmed by the one before."""
+
+    peer: Peer
+    count: int
+
+
+@attrs.frozen
 class Dropped:
-    """The listener has stopped keeping messages for a peer."""
+    """The listener has stopped keeping messages for a peer, which was `linked` or absent."""
 
     peer: Peer
     reason: DropReason
     unconfirmed: int
+    linked: bool
 
 
 @attrs.frozen
@@ -211,6 +220,7 @@ Notice = (
     | Rejected
     | AcceptFailed
     | Resending
+    | Midstream
     | Dropped
     | Skipped
     | Gap

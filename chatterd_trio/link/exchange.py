@@ -8,7 +8,7 @@ from ..protocol import frames, records
 from ..protocol.control import Start
 from ..protocol.flow import Flow
 from ..protocol.frames import ProtocolError
-from .events import Gap
+from .events import Gap, Midstream
 from .state import Link
 
 if TYPE_CHECKING:
@@ -123,7 +123,10 @@ class ConfirmedExchange:
             session.wakeup.is_set = True  # no hurry: the next heartbeat can report the progress
         elif kind == frames.START:
             for payload in payloads:
-                if missed := flow.start(payload):
+                start = Start.parse(payload)
+                if start.fresh and start.messages and not (station.dials or link.intake.started):
+                    station.inbox.post(Midstream(link.peer, start.messages))
+                if missed := flow.start(start):
                     if not station.dials:
                         raise ProtocolError("it skipped messages, which only a listener may")
                     station.inbox.post(Gap(link.peer, missed))

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 import trio
 
 from .endpoint import raise_unconfirmed
+from .events import Dropped
 from .station import Station
 
 
@@ -40,6 +41,8 @@ async def _leave(station: Station) -> None:
     if station.parted:
         return
     dispatcher, linger = station.dispatcher, station.settings.linger
+    if not any(isinstance(event, Dropped) for event in station.inbox.queue):
+        dispatcher.take_lost()  # the user has been told of these
     waiting_since = trio.current_time()
     lost = None
     while lost is None:

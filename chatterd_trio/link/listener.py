@@ -51,7 +51,7 @@ def listen(
     confirmation while there is progress, and raises UnconfirmedError after `linger` seconds
     without. Bad arguments raise ValueError here.
     """
-    settings = Settings(name=name, address=Address.parse(address), **options)
+    settings = Settings.of(name, Address.parse(address), options)
     check_positive(max_peers=max_peers, keep_absent=keep_absent)
 
     @contextlib.asynccontextmanager

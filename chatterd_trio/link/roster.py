@@ -29,7 +29,7 @@ class Roster(Station):
         self.room = Room(self.dispatcher, self.inbox) if relay else None
         self._once = once
         self._max_peers = max_peers
-        self._full = f"the limit of {max_peers} peers is reached"
+        self._full = f"the limit on peers, {max_peers}, is reached"
         self._keep_absent = keep_absent
         self._links: dict[Link, None] = {}
         self._by_id: dict[bytes, Link] = {}
@@ -42,11 +42,7 @@ class Roster(Station):
         return self._links
 
     def target(self, peer: Peer | None) -> Link | None:
-        if peer is None:
-            return None
-        if peer._link.pool is not self.pool:
-            raise ValueError(f"{peer!r} belongs to another endpoint")
-        return peer._link
+        return None if peer is None else peer._link
 
     # Arrivals
 
@@ -128,7 +124,7 @@ class Roster(Station):
         ):
             raise RefusedError("the resume has the wrong secret or name")
         if theirs.attempt <= link.attempt:
-            raise RefusedError("the resume is older than the last one")
+            raise RefusedError("it is an older connection, which the peer has replaced")
         if theirs.echo == link.secret and not link.outbox.is_possible(theirs):
             raise RefusedError("the resume is at an impossible position")
         if not (link.session or session.link) and len(self.dispatcher.connected) >= self._max_peers:

@@ -1,7 +1,7 @@
 """The options that both roles take. docs/library.md explains each."""
 
 import math
-from typing import TypedDict
+from typing import Self, TypedDict
 
 import attrs
 
@@ -48,6 +48,12 @@ class Settings:
     network: Network = attrs.Factory(TcpNetwork)
     clocks: Clocks | None = None
 
+    @classmethod
+    def of(cls, name: str, address: Address, options: Options) -> Self:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"no such option for this role: {', '.join(sorted(unknown))}")
+        return cls(name=name, address=address, **options)
+
     def __attrs_post_init__(self) -> None:
         check_name(self.name)
         check_positive(heartbeat=self.heartbeat, timeout=self.timeout, linger=self.linger)
@@ -56,6 +62,8 @@ class Settings:
             raise ValueError(
                 f"the message is too long: {size} bytes, and {MAX_PAYLOAD} fit a frame"
             )
+        if not isinstance(self.tls, Tls | None):
+            raise ValueError(f"tls must be a Tls, such as Tls.from_key(FILE), not {self.tls!r}")
         if self.tls and self.plaintext:
             raise ValueError("TLS and plaintext exclude each other")
         exposed = isinstance(self.network, TcpNetwork) and not self.address.is_loopback

@@ -61,7 +61,9 @@ class Tls:
             context.num_tickets = 0
         try:
             context.load_cert_chain(self._cert, self._key, password=self._refuse_password)
-        except OSError:
+        except OSError as error:
+            if getattr(error, "reason", None) == "KEY_VALUES_MISMATCH":
+                raise KeyFileError(f"{self._key} is not the key of {self._cert}") from None
             files = " and ".join(dict.fromkeys((self._cert, self._key)))
             raise KeyFileError(f"found no PEM certificate with its key in {files}") from None
         try:

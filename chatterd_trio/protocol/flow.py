@@ -39,9 +39,9 @@ class Flow:
         self._peer_offset: int | None = None  # the peer's last stamp less ours when it came
         self.round_trip: float | None = None
 
-    def start(self, payload: bytes) -> int:
+    def start(self, at: Start) -> int:
         """Returns how many messages the peer skips."""
-        missed = self._intake.start(Start.parse(payload))
+        missed = self._intake.start(at)
         self._started = True
         return missed
 

@@ -148,7 +148,7 @@ async def test_a_message_for_a_peer_that_leaves_is_reported(s):
         await a.flush()
     await s.settle()
     assert (error.value.messages, later.value.messages) == ([b"just before"], [b"just after"])
-    assert a.events(ct.Dropped) == [ct.Dropped(peer, ct.DropReason.LEFT, 1)] * 2
+    assert a.events(ct.Dropped) == [ct.Dropped(peer, ct.DropReason.LEFT, 1, True)] * 2
 
 
 @scene
@@ -167,6 +167,7 @@ async def test_events_are_frozen(s):
         (PEER, {"name": ""}, "empty"),
         (PEER, {"name": "é" * 128}, "too long"),
         (PEER, {"timeout": float("nan")}, "timeout"),
+        (PEER, {"tls": "link.pem"}, "Tls.from_key"),
         (PEER, {"backoff": 0}, "backoff"),
         (PEER, {"message": "x" * 65536}, "too long"),
         ("A@example.invalid:1", {}, "plaintext=True"),
@@ -221,3 +222,28 @@ async def test_a_full_peer_does_not_get_another_dropped(s):
     for _ in range(1000):
         await a.send("x", to=peers["B"])
     assert a.events(ct.Dropped) == []
+
+
+@scene
+async def test_a_server_that_has_read_of_a_drop_leaves_without_raising(s):
+    async with ct.listen(ADDRESS, name="A", network=s.network) as hub:
+        b = await s.connector(read=False)
+        async for event in hub:
+            if isinstance(event, ct.Linked):
+                await hub.send("never read", to=event.peer)
+                await b.abandon()
+            elif isinstance(event, ct.Dropped):
+                break
+    assert event.unconfirmed == 1
+
+
+@scene
+async def test_mistakes_in_a_send_are_named(s):
+    a, b = await s.pair()
+    for endpoint, to in [(a, "B"), (b, "A"), (b, a.events(ct.Linked)[0].peer)]:
+        with pytest.raises(ValueError, match="must be a Peer"):
+            await endpoint.send("x", to=to)
+    with pytest.raises(TypeError, match="takes bytes"):
+        await b.send_lines("text")
+    with pytest.raises(TypeError, match="several"):
+        await b.send_batch("text")

@@ -71,7 +71,7 @@ async def test_a_restarted_listener_gets_what_was_unconfirmed_and_the_sender_say
     await a.crash()
     again = await s.listener()
     await b.flush()
-    assert again.texts == ["2", "3", "4"]
+    assert (again.texts, again.events(ct.Midstream)[0].count) == (["2", "3", "4"], 1)
     assert [event.count for event in b.events(ct.Resending)] == [3]
 
 

@@ -153,7 +153,7 @@ def test_metrics_and_the_frame_trace(listen, connect):
     connect(a.address, "--message", "hi")
     a.says("message from B")
     a.says("< JOIN")
-    a.says("> RESUME")
+    a.says("> JOIN")
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
         page = response.read()
     assert b"\nchatterd_links 1.0\n" in page

@@ -84,6 +84,7 @@ def test_a_receiver_that_restarts_gets_all_that_it_had_not_confirmed(listen, con
     written = (before + a.process.stdout.read()).count(b"\n")
     again = listen("--raw", "--once", *QUICK, addr=a.address)
     assert (b.wait(), again.wait()) == (0, 0)
+    assert ("in mid-stream" in again.err) == (again.out_path.stat().st_size < sum(map(len, lines)))
     rest = again.out_path.read_bytes().splitlines(keepends=True)
     assert rest == lines[-len(rest) :]
     assert 0 <= written + len(rest) - len(lines) <= int(b.says(r"(\d+) lines may repeat"))
@@ -138,7 +139,7 @@ def test_a_raw_receiver_with_a_gap_exits_1(listen, connect):
     data = b"".join(b"%d\n" % number for number in range(200_000))
     a.process.stdin.write(data)
     eventually(lambda: quick.out_path.read_bytes() == data)
-    a.says("dropped stalled peer B")
+    a.says("dropped peer B")
     got = stalled.process.stdout.read()
     missed = 200_000 - got.count(b"\n")
     assert stalled.wait() == 1
@@ -167,3 +168,22 @@ def test_a_room(listen, connect, plain):
     plain(a.address).send(wire.msg("hello"))
     c.says("^chatterd: C message from P: hello$")
     assert c.says("P joined the room") in c.err
+
+
+def test_a_transfer_that_is_stopped_says_so(listen, connect):
+    a = listen("--raw", "--once", *QUICK)
+    b = connect(a.address, *SEND, *QUICK, stdin=subprocess.PIPE)
+    b.process.stdin.write(b"one\n")
+    a.says("^one")
+    b.process.send_signal(signal.SIGSTOP)
+    a.says("waiting up to 3600s .* for B to resume")
+    assert a.stop() == 0
+    b.process.send_signal(signal.SIGCONT)
+    assert b.stop() == 0
+    assert all("stopped before the end of the input" in each.err for each in (a, b))
+
+
+def test_an_unreadable_stdin_is_not_an_empty_transfer(connect, nobody):
+    b = connect(nobody, *SEND, before=["sh", "-c", 'exec "$@" 0>/dev/null', "sh"])
+    assert b.wait() == 1
+    assert b.err.endswith("error: cannot read stdin: Bad file descriptor\n")

@@ -104,12 +104,19 @@ def test_a_chat_through_an_outage(listen, chat, plain):
     b.type("/evry 1s oops\r/in 100ms later\r//slash\r")
     b.shows("/evry is not a command; did you")
     again.says("from B: later")
+    b.type("\x1b[200~/quit\r\x1b[201~")
+    again.says("from B: /quit")
     b.resize(50, 12)
     b.shows(r"\n─{50}\n>")
     b.type("/quit\r")
     assert b.exits_restored() == 0
     again.says("finished")
-    assert sorted(re.findall("from B: (.*)", again.out)) == ["/slash", "half typed again", "later"]
+    assert sorted(re.findall("from B: (.*)", again.out)) == [
+        "/quit",
+        "/slash",
+        "half typed again",
+        "later",
+    ]
 
 
 def test_typing_goes_on_under_a_flood_and_without_colour(listen, chat, cleanup):

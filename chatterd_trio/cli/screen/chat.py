@@ -208,7 +208,7 @@ class Chat:
     async def watch(self) -> None:
         """Own the terminal, and restore it however this ends."""
         urwid.set_encoding("utf-8")
-        screen = urwid.display.raw.Screen()
+        screen = urwid.display.raw.Screen(bracketed_paste_mode=True)
         screen.set_terminal_properties(colors=1 if os.environ.get("NO_COLOR") else 16)
         body = widgets.Body(self._conversation, self._panel)
         footer = urwid.Pile(

@@ -187,12 +187,16 @@ class InputLine(urwid.Edit):
         self._submit = submit
         self._history: deque[str] = deque([""], maxlen=200)  # the last is the line being written
         self._place = 0
+        self._is_pasting = False
 
     def keypress(self, size: Any, key: str) -> str | None:
         text, position = self.edit_text, self.edit_pos
         match key:
+            case "begin paste" | "end paste":
+                self._is_pasting = key == "begin paste"
             case "enter" if text.strip():
-                if self._submit(text):
+                # Only a key press runs a command. A pasted line is text, which // makes it.
+                if self._submit("/" + text if self._is_pasting and text[0] == "/" else text):
                     self._history[-1] = text
                     self._history.append("")
                     self._recall(len(self._history) - 1)
