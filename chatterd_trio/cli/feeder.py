@@ -1,6 +1,8 @@
 """From stdin to the link."""
 
+import contextlib
 import errno
+import fcntl
 import os
 import select
 import signal
@@ -34,6 +36,9 @@ class Feeder:
         """Send stdin to its end. If it is cancelled, `send_rest` sends what it had read."""
         if self._is_terminal:
             signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # a read in the background then fails
+        with contextlib.suppress(OSError):  # a pipe's usual 64 KiB makes small batches
+            if fcntl.fcntl(0, fcntl.F_GETPIPE_SZ) < self._read_size:
+                fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, self._read_size)
         while chunk := await self._read():
             self._ready = self._lines.feed(chunk)
             await self._endpoint.send_lines(self._ready)

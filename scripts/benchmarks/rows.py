@@ -30,7 +30,9 @@ def pipe_row(title, zmq_megabytes, *, more=None, megabytes=400, **shape):
         name: partial(lines_a_second, ends, size, form=form, **shape)
         for name, (ends, size, form) in contenders.items()
     }
-    return Row(title, "M lines/s", runs)
+    if shape.get("size", 0) < 1 << 20:
+        return Row(title, "M lines/s", runs)
+    return Row(title, "lines/s", {name: lambda run=run: run() * 1e6 for name, run in runs.items()})
 
 
 def library_row(title, count, size):
