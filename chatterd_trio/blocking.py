@@ -35,6 +35,10 @@ _CONFIRM_PERIOD: Final = 0.02
 _MOMENT: Final = 0.02
 
 
+def _count_messages(events: list[Batch | Notice]) -> int:
+    return sum(len(event) for event in events if isinstance(event, Batch))
+
+
 class BlockingEndpoint(Generic[_E]):
     """Like `Endpoint`. Any threads may send, and one at a time may receive.
 
@@ -88,13 +92,16 @@ class BlockingEndpoint(Generic[_E]):
         self, message: Sendable, *, to: Peer | None = None, timeout: float | None = None
     ) -> None:
         data = encode_message(message)
-        while not self._stage([data], len(data), to):
-            self._call(timeout, functools.partial(self._renew_allowance, to))
+        self._send([data], len(data), to, timeout)
 
     def send_nowait(self, message: Sendable, *, to: Peer | None = None) -> None:
         """Raises trio.WouldBlock in place of waiting."""
         self._portal.call(self._catch_up)
         self._portal.call(functools.partial(self._endpoint.send_nowait, message, to=to))
+
+    def _send(self, items: list[bytes], size: int, to: Peer | None, timeout: float | None) -> None:
+        while not self._stage(items, size, to):
+            self._call(timeout, functools.partial(self._renew_allowance, to))
 
     def _stage(self, items: list[bytes], size: int, to: Peer | None) -> bool:
         with self._lock:
@@ -117,8 +124,7 @@ class BlockingEndpoint(Generic[_E]):
         self, messages: Iterable[Sendable], *, to: Peer | None = None, timeout: float | None = None
     ) -> None:
         items = encode_batch(messages)
-        while not self._stage(items, sum(map(len, items)), to):
-            self._call(timeout, functools.partial(self._renew_allowance, to))
+        self._send(items, sum(map(len, items)), to, timeout)
 
     def send_lines(
         self, data: bytes, *, to: Peer | None = None, timeout: float | None = None
@@ -147,7 +153,7 @@ class BlockingEndpoint(Generic[_E]):
             raise RuntimeError("receive_batch cannot follow receive while that has events waiting")
         self._moved_past = self._given
         events = self._fetch(timeout)
-        self._given += sum(len(event) for event in events if isinstance(event, Batch))
+        self._given += _count_messages(events)
         return events
 
     def _fetch(self, timeout: float | None) -> list[Batch | Notice]:
@@ -174,7 +180,7 @@ class BlockingEndpoint(Generic[_E]):
                 self._catch_up()
                 events = await self._endpoint.receive_batch()
                 self._answers.put(events)
-                if sum(len(event) for event in events if isinstance(event, Batch)) > 1:
+                if _count_messages(events) > 1:
                     self._is_in_batch.set()
         except trio.EndOfChannel:
             pass

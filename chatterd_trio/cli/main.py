@@ -59,7 +59,7 @@ def _occupy_closed_descriptors() -> None:
 def _clockprobe(args: Namespace) -> None:
     from . import probe
 
-    text = probe.run(args.samples, args.json).rstrip("\n") + "\n"
+    text = probe.run(args.samples, args.json) + "\n"
     try:
         os.write(1, text.encode())
     except OSError as error:

@@ -240,10 +240,14 @@ class Dispatcher:
             if ends and not _is_awaited(*ends[-1]):
                 ends.pop()
             elif self._closed:
-                return self.take_lost() + self.unconfirmed()
+                return self.give_up()
             else:
                 await self.changed.park()
         return self.take_lost()
+
+    def give_up(self) -> list[Record]:
+        """What a flush reports if it waits no longer."""
+        return self.take_lost() + self.unconfirmed()
 
     def take_lost(self) -> list[Record]:
         lost, self._lost = self._lost, Outbox()

@@ -107,7 +107,7 @@ class Endpoint:
         return self._station.accepts_messages
 
     def _target(self, to: Peer | None) -> Link | None:
-        if not self._station.accepts_messages:
+        if not self._is_open:
             raise trio.ClosedResourceError("this endpoint sends no more messages")
         if to is not None and not (isinstance(to, Peer) and to._link.pool is self._station.pool):
             raise ValueError(f"`to` must be a Peer from this endpoint's events, not {to!r}")

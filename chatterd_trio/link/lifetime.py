@@ -49,7 +49,7 @@ async def _leave(station: Station) -> None:
         with trio.move_on_at(waiting_since + linger):
             lost = await dispatcher.flush()
         if lost is None and dispatcher.progress_at <= waiting_since:
-            lost = dispatcher.take_lost() + dispatcher.unconfirmed()
+            lost = dispatcher.give_up()
         waiting_since = dispatcher.progress_at
     if not dispatcher.unconfirmed():
         with trio.move_on_after(linger):

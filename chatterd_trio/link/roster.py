@@ -157,7 +157,7 @@ class Roster(Station):
         if self.room:
             self.room.pass_on(link, delivery)
         else:
-            self.inbox.put(delivery)
+            super().deliver(link, delivery)
 
     def on_notice(self, link: Link, record: Record) -> None:
         if record.kind == records.END and not link.finished:

@@ -4,9 +4,9 @@ A receiver never stops reading a chatterd-trio peer, or it would miss heartbeats
 It bounds its memory by credit instead. An intake's claim is its credit plus the bytes it holds;
 the first STANDING bytes of each claim are free, and the rest comes from one pool.
 
-The pool cannot jam. Credit that nobody asked for takes at most half of it. Credit that was asked
-for ends with a record, so it turns into messages, which are dealt with and freed. If the connection
-dies first, the torn record is kept only while the pool has room.
+The pool cannot jam while peers use what they ask for. Credit that nobody asked for takes at most
+half of it. Credit that was asked for ends with a record, so it turns into messages, which are dealt
+with and freed. If the connection dies first, the torn record is kept only while the pool has room.
 """
 
 from collections.abc import Callable, Iterator
