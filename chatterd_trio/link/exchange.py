@@ -39,6 +39,7 @@ class PlainExchange:
             self._rest = memoryview(b"".join(map(records.as_plain_frames, taken)))
             if taken and not self._rest:
                 self.written()  # a record such as END has no frames in v3
+                session.wakeup.set()  # and messages may wait behind it
             data = control
         else:
             data = b""  # a PING cannot go inside a frame, and any byte serves as well

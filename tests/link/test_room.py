@@ -93,3 +93,14 @@ async def test_closing_a_held_up_room_leaves_no_hole_and_says_who_is_behind(s):
     await s.settle()
     assert a.texts == []
     assert [(e.peer.name, e.reason) for e in a.events(ct.Dropped)] == [("S", ct.DropReason.CLOSED)]
+
+
+@scene
+async def test_a_plain_member_is_not_kept_waiting_behind_news_that_v3_has_no_frames_for(s):
+    a = await s.listener(relay=True)
+    plain = await s.client(wire.join("P"))
+    for _ in range(300):
+        await s.client(wire.join("other"))
+    await a.send("behind 300 joins")
+    await plain.send(wire.ping())
+    assert plain.times(wire.MSG) == [0]
