@@ -32,6 +32,8 @@ def fake_wall_clock(tmp_path):
 
     set_clock("+0")
     env = {"LD_PRELOAD": FAKETIME[0], "FAKETIME_TIMESTAMP_FILE": str(tmp_path / "clock")}
+    # With its "monotonic fix", a wait for the GIL can stall a process for over half a second.
+    env["FAKETIME_FORCE_MONOTONIC_FIX"] = "0"
     return env | {"FAKETIME_NO_CACHE": "1", "DONT_FAKE_MONOTONIC": "1"}, set_clock
 
 
