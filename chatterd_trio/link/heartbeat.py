@@ -29,7 +29,8 @@ class Heartbeat:
 
     async def run(self) -> None:
         async for first in self._schedule:
-            self.lag = trio.current_time() - first.due
+            # `due` is that of the last beat to fall due, and a stall began before those it missed.
+            self.lag = trio.current_time() - first.due + first.missed * (first.period or 0)
             self.max_lag = max(self.lag, self.max_lag)
             beat: Entry[Session] | None = first
             while beat is not None:

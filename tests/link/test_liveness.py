@@ -121,6 +121,7 @@ async def test_after_our_own_stall_waiting_traffic_counts_and_missed_beats_becom
     assert a.times(ct.Disconnected) == []
     assert peer.times(wire.PING) == [6.5, 7, 8]
     assert a.statistics().missed_heartbeats == 5
+    assert a.statistics().max_loop_lag == 5.5
 
 
 @scene
