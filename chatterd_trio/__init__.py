@@ -1,6 +1,5 @@
 """A TCP link that knows when its peer is gone, comes back by itself and loses nothing."""
 
-from .link.address import Address
 from .link.connector import Connector, connect, peek
 from .link.endpoint import Endpoint, UnconfirmedError
 from .link.events import (
@@ -28,16 +27,17 @@ from .link.events import (
     Resending,
     Skipped,
 )
-from .link.keygen import generate_key
 from .link.listener import DEFAULT_MAX_PEERS, MAX_UNJOINED, Listener, listen
 from .link.settings import Options, UnprotectedError
 from .link.state import Peer
 from .link.statistics import PeerStatistics, Statistics
-from .link.tcp import Network
-from .link.tls import KeyFileError, Tls
-from .protocol.lines import LineBuffer
-from .protocol.records import MAX_MESSAGE
 from .timing import Suspended, WallStepped
+from .transport.address import Address
+from .transport.keygen import generate_key
+from .transport.tcp import Network
+from .transport.tls import KeyFileError, Tls
+from .wire.lines import LineBuffer
+from .wire.records import MAX_MESSAGE
 
 __version__ = "0.1.0"
 

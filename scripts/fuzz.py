@@ -5,12 +5,12 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["chatterd_trio.protocol"]):
-    from chatterd_trio.protocol import frames, records
-    from chatterd_trio.protocol.control import Greeting, Resume, Start
-    from chatterd_trio.protocol.flow import Flow
-    from chatterd_trio.protocol.intake import Intake, Pool
-    from chatterd_trio.protocol.outbox import Outbox
+with atheris.instrument_imports(include=["chatterd_trio.wire"]):
+    from chatterd_trio.core.flow import Flow
+    from chatterd_trio.core.intake import Intake, Pool
+    from chatterd_trio.core.outbox import Outbox
+    from chatterd_trio.wire import frames, records
+    from chatterd_trio.wire.control import Greeting, Resume, Start
 
 
 def play_a_connection(chunks):

@@ -8,5 +8,4 @@ state                           one link
 connection, heartbeat, waking   one connection's tasks
 session, exchange               what its frames mean, before and after the handshake
 batching, dispatcher, inbox     the ways out and in
-tcp, tls, keygen, address       the streams
 """

@@ -5,9 +5,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
-from ..protocol import records
-from ..protocol.records import MAX_MESSAGE, Record
-from .address import to_bytes
+from ..transport.address import to_bytes
+from ..wire import records
+from ..wire.records import MAX_MESSAGE, Record
 from .state import Link
 
 Sendable = str | bytes | bytearray | memoryview

@@ -13,10 +13,10 @@ from typing import Final
 
 import trio
 
-from ..protocol.frames import ProtocolError
+from ..transport.tcp import explain
+from ..wire.frames import ProtocolError
 from .events import Reason
 from .session import Session
-from .tcp import explain
 from .waking import second_look
 
 _MIN_READ: Final = 4 << 10

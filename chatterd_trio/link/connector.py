@@ -8,15 +8,15 @@ from typing import Unpack
 
 import trio
 
-from ..protocol import frames
-from ..protocol.frames import Decoder, ProtocolError
 from ..timing import Backoff
-from .address import parse_peer, to_name
-from .dialer import Dialer, dial, why_no_join
+from ..transport.address import parse_peer, to_name
+from ..transport.tcp import explain
+from ..wire import frames
+from ..wire.frames import Decoder, ProtocolError
+from .dialer import Dialer, why_no_join
 from .endpoint import Endpoint, raise_unconfirmed
 from .lifetime import running
 from .settings import Options, Settings, check_positive
-from .tcp import explain
 
 
 class Connector(Endpoint):
@@ -76,7 +76,7 @@ async def peek(peer: str, **options: Unpack[Options]) -> str:
     peer_name, address = parse_peer(peer)
     settings = Settings.of(peer_name, address, options)
     decoder = Decoder()
-    async with dial(settings, peer_name, trio.current_time() + settings.timeout) as (stream, _):
+    async with settings.dial(peer_name) as (stream, _, _):
         try:
             with trio.fail_after(settings.timeout):
                 async for data in stream:

@@ -1,17 +1,16 @@
 """A connector's one link, and the redial task that brings it back."""
 
-import contextlib
 import math
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from typing import Final
 
 import trio
 
-from ..protocol import records
-from ..protocol.control import NO_SECRET, Resume, Start
-from ..protocol.records import Record
 from ..timing import Backoff
-from .address import to_name
+from ..transport.address import to_name
+from ..wire import records
+from ..wire.control import NO_SECRET, Resume, Start
+from ..wire.records import Record
 from .connection import run_connection
 from .events import (
     Change,
@@ -27,32 +26,8 @@ from .session import Session
 from .settings import Settings
 from .state import Link, Peer
 from .station import Station
-from .tcp import explain
-from .tls import HandshakeError
 
 _CHANGES: Final = dict(enumerate(Change, records.PRESENT))
-
-
-@contextlib.asynccontextmanager
-async def dial(
-    settings: Settings, peer_name: str, deadline: float
-) -> AsyncIterator[tuple[trio.abc.Stream, frozenset[str] | None]]:
-    """A stream to the peer, authenticated under TLS. Raises ConnectionError."""
-    transport = None
-    try:
-        try:
-            with trio.fail_at(deadline):
-                transport = await settings.network.dial(settings.address)
-                tls = settings.tls
-                opened = await tls.secure(transport, expect=peer_name) if tls else (transport, None)
-        except trio.TooSlowError:
-            raise ConnectionError(f"no answer within {settings.timeout:g}s") from None
-        except (OSError, HandshakeError) as error:
-            raise ConnectionError(explain(error)) from None
-        yield opened
-    finally:
-        if transport is not None:
-            await trio.aclose_forcefully(transport)
 
 
 def why_no_join(settings: Settings, *, hung_up: bool, has_linked: bool = False) -> str:
@@ -101,9 +76,8 @@ class Dialer(Station):
 
     async def _attempt(self) -> None:
         settings, link = self.settings, self._link
-        join_by = trio.current_time() + settings.timeout
         try:
-            async with dial(settings, self._peer_name, join_by) as (stream, certified):
+            async with settings.dial(self._peer_name) as (stream, certified, join_by):
                 session = Session(self, settings.address, certified)
                 link.attempt += 1
                 session.send(link.open().encode())

@@ -13,8 +13,8 @@ from typing import Final
 
 import trio
 
-from ..protocol.outbox import Outbox
-from ..protocol.records import Record
+from ..core.outbox import Outbox
+from ..wire.records import Record
 from .batching import OpenBatch
 from .events import Dropped, DropReason, Skipped
 from .inbox import Inbox

@@ -5,7 +5,7 @@ from typing import Self, TypeVar
 
 import trio
 
-from ..protocol.records import Record
+from ..wire.records import Record
 from .batching import (
     PER_MESSAGE,
     Sendable,

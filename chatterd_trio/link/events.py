@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import attrs
 
-from ..protocol import records
 from ..timing import Suspended, WallStepped
+from ..wire import records
 from .state import Peer
 
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Final
 
 import trio
 
-from ..protocol import frames, records
-from ..protocol.control import Start
-from ..protocol.flow import Flow
-from ..protocol.frames import ProtocolError
+from ..core.flow import Flow
+from ..wire import frames, records
+from ..wire.control import Start
+from ..wire.frames import ProtocolError
 from .events import Gap, Midstream
 from .state import Link
 

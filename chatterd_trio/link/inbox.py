@@ -11,8 +11,8 @@ from typing import Final
 
 import trio
 
-from ..protocol.intake import Intake
-from ..protocol.records import Record
+from ..core.intake import Intake
+from ..wire.records import Record
 from .events import (
     Batch,
     DialFailed,

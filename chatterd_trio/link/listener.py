@@ -6,7 +6,9 @@ from typing import Final, Unpack
 
 import trio
 
-from .address import Address
+from ..transport.address import Address
+from ..transport.tcp import Port, explain
+from ..transport.tls import HandshakeError
 from .connection import run_connection
 from .endpoint import Endpoint
 from .events import AcceptFailed, Listening, Reason, Rejected
@@ -15,8 +17,6 @@ from .roster import Roster
 from .session import Session
 from .settings import Options, Settings, check_positive
 from .state import Link, Peer
-from .tcp import Port, explain
-from .tls import HandshakeError
 
 DEFAULT_MAX_PEERS: Final = 16384
 MAX_UNJOINED: Final = 1024

@@ -6,9 +6,9 @@ against its speaker's credit, which bounds the queue and slows the speaker down.
 
 from collections import deque
 
-from ..protocol import records
-from ..protocol.records import Record
-from .address import to_bytes
+from ..transport.address import to_bytes
+from ..wire import records
+from ..wire.records import Record
 from .dispatcher import Dispatcher
 from .events import Finished
 from .inbox import Delivery, Inbox

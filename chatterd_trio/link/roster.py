@@ -4,10 +4,10 @@ import hmac
 from collections.abc import Iterable
 from typing import Final
 
-from ..protocol import records
-from ..protocol.control import Resume, Start
-from ..protocol.records import Record
 from ..timing import Entry, Scheduler
+from ..wire import records
+from ..wire.control import Resume, Start
+from ..wire.records import Record
 from .events import DropReason, Finished, Reason, Rejected, Resending
 from .inbox import Delivery
 from .room import Room

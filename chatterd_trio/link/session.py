@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Final
 
 import trio
 
-from ..protocol import frames, records
-from ..protocol.control import Greeting, Resume
-from ..protocol.frames import Decoder, ProtocolError
-from .address import Address, to_name
+from ..transport.address import Address, to_name
+from ..transport.tls import name_problem
+from ..wire import frames, records
+from ..wire.control import Greeting, Resume
+from ..wire.frames import Decoder, ProtocolError
 from .events import Reason
 from .exchange import ConfirmedExchange, PlainExchange
 from .state import Link
-from .tls import name_problem
 from .waking import Wakeup
 
 if TYPE_CHECKING:

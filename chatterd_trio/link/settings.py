@@ -1,15 +1,17 @@
 """The options that both roles take. docs/library.md explains each."""
 
+import contextlib
 import math
 from typing import Self, TypedDict
 
 import attrs
 
-from ..protocol.frames import MAX_PAYLOAD
 from ..timing import Clocks
-from .address import Address, check_name, to_bytes
-from .tcp import Network, TcpNetwork
-from .tls import Tls
+from ..transport.address import Address, check_name, to_bytes
+from ..transport.dialling import Dialled, dial
+from ..transport.tcp import Network, TcpNetwork
+from ..transport.tls import Tls
+from ..wire.frames import MAX_PAYLOAD
 
 
 class Options(TypedDict, total=False):
@@ -53,6 +55,11 @@ class Settings:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"no such option for this role: {', '.join(sorted(unknown))}")
         return cls(name=name, address=address, **options)
+
+    def dial(self, peer_name: str) -> contextlib.AbstractAsyncContextManager[Dialled]:
+        return dial(
+            self.network, self.address, tls=self.tls, peer_name=peer_name, timeout=self.timeout
+        )
 
     def __attrs_post_init__(self) -> None:
         check_name(self.name)

@@ -4,9 +4,9 @@ import itertools
 import os
 from typing import TYPE_CHECKING
 
-from ..protocol.control import ID_SIZE, NO_SECRET, Resume
-from ..protocol.intake import Intake, Pool
-from ..protocol.outbox import Outbox
+from ..core.intake import Intake, Pool
+from ..core.outbox import Outbox
+from ..wire.control import ID_SIZE, NO_SECRET, Resume
 
 if TYPE_CHECKING:
     from .events import DropReason

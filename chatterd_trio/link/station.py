@@ -7,12 +7,12 @@ from typing import ClassVar, Final
 
 import trio
 
-from ..protocol import frames
-from ..protocol.control import ID_SIZE, Greeting, Resume, Start
-from ..protocol.intake import Pool
-from ..protocol.records import Record
+from ..core.intake import Pool
 from ..timing import WallStepped, is_virtual_time, watch_skew
-from .address import to_bytes, to_name
+from ..transport.address import to_bytes, to_name
+from ..wire import frames
+from ..wire.control import ID_SIZE, Greeting, Resume, Start
+from ..wire.records import Record
 from .dispatcher import Dispatcher
 from .events import Disconnected, Linked, Reason
 from .heartbeat import Heartbeat

@@ -8,7 +8,7 @@ from collections import deque
 
 import trio
 
-from ..link.address import Address
+from ..transport.address import Address
 
 
 class MemoryNetwork:

@@ -17,8 +17,8 @@ import struct
 import sys
 import time
 
-from chatterd_trio.protocol import frames
-from chatterd_trio.protocol.control import NO_SECRET, Confirm, Greeting, Resume, Start
+from chatterd_trio.wire import frames
+from chatterd_trio.wire.control import NO_SECRET, Confirm, Greeting, Resume, Start
 
 PING = frames.frame(frames.PING)
 PROBE = PING + Confirm(0, 0, 0, 4096, 0, 1, 0).encode()

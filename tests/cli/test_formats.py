@@ -9,7 +9,7 @@ from chatterd_trio import Batch
 from chatterd_trio.cli import formats
 from chatterd_trio.cli.escape import escape
 from chatterd_trio.cli.json_format import JsonFormat
-from chatterd_trio.protocol import records
+from chatterd_trio.wire import records
 
 PEER = types.SimpleNamespace(name="B", id=1)
 PARTS = [b"\n", b"\r", b"\\", b"n", b'"', b"\0", b"\xff", "é😀".encode()]

@@ -6,8 +6,8 @@ import trio
 import chatterd_trio as ct
 import wire
 from chatterd_trio.link import inbox
-from chatterd_trio.protocol import frames
-from chatterd_trio.protocol.control import Greeting, Resume, Start
+from chatterd_trio.wire import frames
+from chatterd_trio.wire.control import Greeting, Resume, Start
 from scenes import HandPeer, now, scene
 from simulation import simulate
 

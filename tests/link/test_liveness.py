@@ -141,7 +141,7 @@ async def test_a_slow_reader_of_a_plain_peer_keeps_beating_in_bounded_memory(s):
 @pytest.mark.parametrize(("timeout", "period"), [(0.6, 0.2), (0.001, 0.02), (30, 3)])
 @scene
 async def test_we_beat_fast_enough_for_the_peers_timeout_down_to_a_floor(s, timeout, period):
-    from chatterd_trio.protocol.control import Greeting
+    from chatterd_trio.wire.control import Greeting
 
     await s.listener(heartbeat=3, timeout=10)
     peer = await s.client(wire.join("B"), Greeting(bytes(16), int(timeout * 1000)).encode())

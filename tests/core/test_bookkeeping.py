@@ -1,10 +1,10 @@
 import pytest
 
-from chatterd_trio.protocol import records
-from chatterd_trio.protocol.control import Resume, Start
-from chatterd_trio.protocol.frames import ProtocolError
-from chatterd_trio.protocol.intake import STANDING, Intake, Pool
-from chatterd_trio.protocol.outbox import Outbox
+from chatterd_trio.core.intake import STANDING, Intake, Pool
+from chatterd_trio.core.outbox import Outbox
+from chatterd_trio.wire import records
+from chatterd_trio.wire.control import Resume, Start
+from chatterd_trio.wire.frames import ProtocolError
 
 MIB = 1 << 20
 

@@ -12,9 +12,9 @@ with and freed. If the connection dies first, the torn record is kept only while
 from collections.abc import Callable, Iterator
 from typing import Final
 
-from .control import Start
-from .frames import MAX_NAME, ProtocolError
-from .records import MAX_BODY, OVERHEAD, Assembler, Record
+from ..wire.control import Start
+from ..wire.frames import MAX_NAME, ProtocolError
+from ..wire.records import MAX_BODY, OVERHEAD, Assembler, Record
 
 STANDING: Final = 4096
 _MAX_ASK: Final = MAX_BODY + MAX_NAME + OVERHEAD

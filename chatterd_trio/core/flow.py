@@ -5,12 +5,12 @@ Times come in as seconds from any fixed origin.
 
 from collections.abc import Iterator
 
-from . import frames
-from .control import Confirm, Start
-from .frames import ProtocolError
+from ..wire import frames
+from ..wire.control import Confirm, Start
+from ..wire.frames import ProtocolError
+from ..wire.records import Record
 from .intake import Intake
 from .outbox import Outbox
-from .records import Record
 
 
 class Flow:

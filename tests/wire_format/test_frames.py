@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wire
-from chatterd_trio.protocol import frames
-from chatterd_trio.protocol.control import Confirm, Greeting, Resume, Start
-from chatterd_trio.protocol.frames import Decoder, ProtocolError
+from chatterd_trio.wire import frames
+from chatterd_trio.wire.control import Confirm, Greeting, Resume, Start
+from chatterd_trio.wire.frames import Decoder, ProtocolError
 
 
 def decode(chunks):

@@ -13,9 +13,9 @@ Records and messages are each numbered along the link's stream. The invariants:
 import itertools
 from typing import Final
 
-from .control import Resume, Start
-from .frames import ProtocolError
-from .records import Record
+from ..wire.control import Resume, Start
+from ..wire.frames import ProtocolError
+from ..wire.records import Record
 
 # How far ahead a sender asks for credit, unless a single record is longer.
 _ASK_AHEAD: Final = 8 << 20

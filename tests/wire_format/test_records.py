@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import wire
 from chatterd_trio import LineBuffer
-from chatterd_trio.protocol import records
-from chatterd_trio.protocol.frames import ProtocolError
+from chatterd_trio.wire import records
+from chatterd_trio.wire.frames import ProtocolError
 
 awkward = st.lists(st.sampled_from([b"\n", b"\r", b"\r\n", b"a", b"\0", "é".encode()])).map(
     b"".join

@@ -3,7 +3,7 @@
 import ipaddress
 from typing import NamedTuple, Self
 
-from ..protocol.frames import MAX_NAME
+from ..wire.frames import MAX_NAME
 
 
 def to_bytes(text: str) -> bytes:

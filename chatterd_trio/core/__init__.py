@@ -1,0 +1,1 @@
+"""Every decision about delivery, as plain objects: no I/O, clocks or Trio."""
