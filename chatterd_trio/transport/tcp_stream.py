@@ -7,6 +7,7 @@ from typing import Final
 
 import trio
 
+_TCP_NOTSENT_LOWAT: Final = 25  # from linux/tcp.h; a Python built on old headers has no name for it
 _MAX_UNSENT: Final = 256 << 10
 _DRAIN_POLL: Final = 0.02
 
@@ -25,7 +26,7 @@ class TcpStream(trio.abc.HalfCloseableStream):
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         # Or megabytes would wait in the kernel, ahead of our confirmations and out of our sight.
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MAX_UNSENT)
+        sock.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _MAX_UNSENT)
         self._socket = sock
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
