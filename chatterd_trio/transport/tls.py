@@ -26,14 +26,19 @@ class Tls:
 
     def __init__(self, *, cert: Path, key: Path, ca: Path) -> None:
         """For a PKI: trust what `ca` signed, and check each peer's name against its certificate."""
-        self._cert, self._key, self._ca = os.fspath(cert), os.fspath(key), os.fspath(ca)
-        self._shared = self._cert == self._key == self._ca
-        self.reload()
+        self._open(cert, key, ca, shared=False)
 
     @classmethod
     def from_key(cls, path: Path) -> Self:
         """For a file from `generate_key`: trust whoever holds the same file, under any name."""
-        return cls(cert=path, key=path, ca=path)
+        tls = cls.__new__(cls)
+        tls._open(path, path, path, shared=True)
+        return tls
+
+    def _open(self, cert: Path, key: Path, ca: Path, *, shared: bool) -> None:
+        self._cert, self._key, self._ca = os.fspath(cert), os.fspath(key), os.fspath(ca)
+        self._shared = shared
+        self.reload()
 
     def reload(self) -> None:
         """Read the files again, for connections to come. On an error the old ones stay in use."""
