@@ -8,7 +8,10 @@ from typing import Any, NoReturn, Self
 
 import trio
 
+from .names import certified_names, name_problem
 from .tcp import explain
+
+__all__ = ["HandshakeError", "KeyFileError", "Path", "Tls", "name_problem"]
 
 Path = str | os.PathLike[str]
 
@@ -117,12 +120,9 @@ class Tls:
 
 
 def _names(certificate: dict[str, Any]) -> frozenset[str]:
-    fields = [field for part in certificate["subject"] for field in part]
-    fields += certificate.get("subjectAltName", ())
-    return frozenset(value for kind, value in fields if kind in ("commonName", "DNS"))
-
-
-def name_problem(name: str, certified: frozenset[str] | None) -> str | None:
-    if certified is None or name in certified:
-        return None
-    return f"its TLS certificate is for {', '.join(sorted(certified))}, not for the name {name}"
+    subject = [field for part in certificate.get("subject", ()) for field in part]
+    alternatives = certificate.get("subjectAltName", ())
+    return certified_names(
+        dns_names=(value for kind, value in alternatives if kind == "DNS"),
+        common_names=(value for kind, value in subject if kind == "commonName"),
+    )
