@@ -2,7 +2,7 @@
 
 import os
 
-from .tls import Path
+from .keyfiles import Path
 
 
 def generate_key(path: Path) -> None:

@@ -1,23 +1,15 @@
 """Mutual TLS 1.3, from one shared key file or from an existing PKI."""
 
 import os
-import shlex
 import ssl
-import stat
 from typing import Any, NoReturn, Self
 
 import trio
 
+from .keyfiles import KeyFileError, Path, read_file
 from .names import certified_names, name_problem
-from .tcp import explain
 
-__all__ = ["HandshakeError", "KeyFileError", "Path", "Tls", "name_problem"]
-
-Path = str | os.PathLike[str]
-
-
-class KeyFileError(Exception):
-    """A key or certificate file cannot be used."""
+__all__ = ["HandshakeError", "KeyFileError", "Tls", "name_problem"]
 
 
 class HandshakeError(Exception):
@@ -45,18 +37,9 @@ class Tls:
 
     def reload(self) -> None:
         """Read the files again, for connections to come. On an error the old ones stay in use."""
-        # A PKI's keys are commonly shared through a group, such as Debian's ssl-cert.
-        others = stat.S_IROTH | stat.S_IRGRP if self._shared else stat.S_IROTH
-        for path in (self._cert, self._ca, self._key):
-            try:
-                with open(path, "rb") as file:
-                    mode = os.fstat(file.fileno()).st_mode
-            except OSError as error:
-                raise KeyFileError(f"cannot read {path}: {explain(error)}") from None
-        if mode & others:
-            raise KeyFileError(
-                f"other users can read the key {self._key}; run: chmod 600 {shlex.quote(self._key)}"
-            )
+        read_file(self._cert)
+        read_file(self._ca)
+        read_file(self._key, is_secret=True)
         self._contexts = self._load(ssl.PROTOCOL_TLS_CLIENT), self._load(ssl.PROTOCOL_TLS_SERVER)
 
     def _load(self, protocol: int) -> ssl.SSLContext:

@@ -1,6 +1,18 @@
 """The command on hosts that differ from a developer's: other builds, containers, systemd."""
 
+import subprocess
+
 import pytest
+
+import chatterd_trio as ct
+
+
+def unshare(*namespaces):
+    """What to put before a command so that it runs in new namespaces, as in a container."""
+    prefix = ["unshare", "--map-root-user", *namespaces]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs user namespaces")
+    return prefix
 
 
 @pytest.fixture
@@ -19,3 +31,12 @@ def test_a_python_built_on_old_headers_links(listen, connect, prelude):
     a = listen(env=env)
     connect(a.address, "--message", "hi", env=env)
     a.says("from B: hi")
+
+
+@pytest.mark.parametrize("mode", [0o444, 0o644], ids=oct)
+def test_a_key_that_all_can_read_is_taken_only_from_a_read_only_mount(listen, tmp_path, mode):
+    ct.generate_key(key := tmp_path / "key.pem")
+    key.chmod(mode)
+    assert listen("--key", key).wait() == 1
+    mount = ["sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', key]
+    listen("--key", key, before=[*unshare("--mount"), *mount]).says("listening")

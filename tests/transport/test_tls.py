@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import trio
 
@@ -92,9 +94,28 @@ def test_unusable_key_files_are_explained(tmp_path):
     with pytest.raises(ct.KeyFileError, match="No such file"):
         ct.Tls.from_key(path)
     path.write_text("not a key")
-    path.chmod(0o640)
+    path.chmod(0o644)
     with pytest.raises(ct.KeyFileError, match=f"chmod 600 {path}"):
         ct.Tls.from_key(path)
     path.chmod(0o600)
     with pytest.raises(ct.KeyFileError, match="no PEM certificate"):
+        ct.Tls.from_key(path)
+
+
+@pytest.mark.parametrize("mode", [0o400, 0o440, 0o640], ids=oct)
+def test_a_key_may_be_given_to_a_group(tmp_path, mode):
+    ct.generate_key(path := tmp_path / "key")
+    path.chmod(mode)
+    ct.Tls.from_key(path)
+
+
+@pytest.mark.parametrize(("mode", "access"), [(0o444, "read"), (0o602, "replace")])
+def test_the_advice_on_another_users_open_key_keeps_it_readable(
+    tmp_path, monkeypatch, mode, access
+):
+    ct.generate_key(path := tmp_path / "key")
+    path.chmod(mode)
+    user = path.stat().st_uid + 1
+    monkeypatch.setattr(os, "geteuid", lambda: user)
+    with pytest.raises(ct.KeyFileError, match=f"can {access} .* chown {user} {path} && chmod 600"):
         ct.Tls.from_key(path)
