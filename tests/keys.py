@@ -56,3 +56,14 @@ class Authority:
         form = serialization.PrivateFormat.PKCS8
         bundle(key_path, key.private_bytes(PEM, form, serialization.NoEncryption()))
         return {"cert": cert_path, "key": key_path, "ca": self._root}
+
+    def crl(self, *revoked, until=FUTURE, extensions=()):
+        """A CRL, as PEM, that lists the first certificate in each of these files."""
+        builder = x509.CertificateRevocationListBuilder(named(self._title), PAST, until)
+        for path in revoked:
+            serial = x509.load_pem_x509_certificate(path.read_bytes()).serial_number
+            entry = x509.RevokedCertificateBuilder(serial, PAST).build()
+            builder = builder.add_revoked_certificate(entry)
+        for extension in extensions:
+            builder = builder.add_extension(extension, True)
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(PEM)

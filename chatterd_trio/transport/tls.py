@@ -38,9 +38,16 @@ class Tls:
     def reload(self) -> None:
         """Read the files again, for connections to come. On an error the old ones stay in use."""
         read_file(self._cert)
-        read_file(self._ca)
+        trusted = read_file(self._ca)
         read_file(self._key, is_secret=True)
-        self._contexts = self._load(ssl.PROTOCOL_TLS_CLIENT), self._load(ssl.PROTOCOL_TLS_SERVER)
+        client, server = self._load(ssl.PROTOCOL_TLS_CLIENT), self._load(ssl.PROTOCOL_TLS_SERVER)
+        if client.cert_store_stats()["crl"]:
+            from .revocation import Revocations
+
+            revocations = Revocations(self._ca, trusted, client.get_ca_certs(binary_form=True))
+            revocations.enforce(client)
+            revocations.enforce(server)
+        self._contexts = client, server
 
     def _load(self, protocol: int) -> ssl.SSLContext:
         context = ssl.SSLContext(protocol)
@@ -59,8 +66,11 @@ class Tls:
             raise KeyFileError(f"found no PEM certificate with its key in {files}") from None
         try:
             context.load_verify_locations(self._ca)
-        except OSError:
-            raise KeyFileError(f"found no PEM certificate in {self._ca}") from None
+        except OSError as error:
+            if getattr(error, "reason", None) != "NO_CERTIFICATE_OR_CRL_FOUND":
+                raise KeyFileError(f"a certificate or CRL in {self._ca} is damaged") from None
+        if not context.cert_store_stats()["x509"]:
+            raise KeyFileError(f"found no PEM certificate in {self._ca}")
         return context
 
     def _refuse_password(self) -> NoReturn:
