@@ -2,14 +2,22 @@
 
 import os
 import ssl
-from typing import Any, NoReturn, Self
+from typing import Final, NoReturn, Self
 
 import trio
 
+from .certificates import own_names, peer_names
 from .keyfiles import KeyFileError, Path, read_file
-from .names import certified_names, name_problem
+from .names import mismatch, name_problem
 
 __all__ = ["HandshakeError", "KeyFileError", "Tls", "name_problem"]
+
+_STRONG_KEY: Final = "use RSA of 2048 bits or more, P-256 or Ed25519"
+_WEAKNESSES: Final = {
+    "EE_KEY_TOO_SMALL": "the key of {} is too weak: " + _STRONG_KEY,
+    "CA_KEY_TOO_SMALL": "the key of a CA in {} is too weak: " + _STRONG_KEY,
+    "CA_MD_TOO_WEAK": "a signature in {} is too weak: have it signed with SHA-256 or better",
+}
 
 
 class HandshakeError(Exception):
@@ -37,7 +45,7 @@ class Tls:
 
     def reload(self) -> None:
         """Read the files again, for connections to come. On an error the old ones stay in use."""
-        read_file(self._cert)
+        presented = read_file(self._cert)
         trusted = read_file(self._ca)
         read_file(self._key, is_secret=True)
         client, server = self._load(ssl.PROTOCOL_TLS_CLIENT), self._load(ssl.PROTOCOL_TLS_SERVER)
@@ -47,7 +55,13 @@ class Tls:
             revocations = Revocations(self._ca, trusted, client.get_ca_certs(binary_form=True))
             revocations.enforce(client)
             revocations.enforce(server)
-        self._contexts = client, server
+        self._contexts, self._presented = (client, server), presented
+
+    def check_own_name(self, name: str) -> None:
+        """Raise KeyFileError if peers will refuse `name` because our certificate lacks it."""
+        names = None if self._shared else own_names(self._presented)
+        if names is not None and (problem := mismatch(name, names)):
+            raise KeyFileError(f"the certificate {self._cert} {problem}")
 
     def _load(self, protocol: int) -> ssl.SSLContext:
         context = ssl.SSLContext(protocol)
@@ -60,7 +74,10 @@ class Tls:
         try:
             context.load_cert_chain(self._cert, self._key, password=self._refuse_password)
         except OSError as error:
-            if getattr(error, "reason", None) == "KEY_VALUES_MISMATCH":
+            reason = getattr(error, "reason", None)
+            if reason in _WEAKNESSES:
+                raise KeyFileError(_WEAKNESSES[reason].format(self._cert)) from None
+            if reason == "KEY_VALUES_MISMATCH":
                 raise KeyFileError(f"{self._key} is not the key of {self._cert}") from None
             files = " and ".join(dict.fromkeys((self._cert, self._key)))
             raise KeyFileError(f"found no PEM certificate with its key in {files}") from None
@@ -93,7 +110,7 @@ class Tls:
             await stream.do_handshake()
         except trio.BrokenResourceError as error:
             raise HandshakeError(self._diagnose(error.__cause__)) from None
-        names = None if self._shared else _names(stream.getpeercert())
+        names = None if self._shared else peer_names(stream.getpeercert())
         if expect is not None and (problem := name_problem(expect, names)):
             raise HandshakeError(problem)
         return stream, names
@@ -110,12 +127,3 @@ class Tls:
             cause = "has a different key" if self._shared else "does not accept our certificate"
             return f"it hung up during the TLS handshake: it probably {cause}"
         return f"the TLS handshake failed: {reason.replace('_', ' ').lower()}"
-
-
-def _names(certificate: dict[str, Any]) -> frozenset[str]:
-    subject = [field for part in certificate.get("subject", ()) for field in part]
-    alternatives = certificate.get("subjectAltName", ())
-    return certified_names(
-        dns_names=(value for kind, value in alternatives if kind == "DNS"),
-        common_names=(value for kind, value in subject if kind == "commonName"),
-    )

@@ -5,6 +5,7 @@ import datetime
 import pytest
 import trio
 from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 import chatterd_trio as ct
 from keys import Authority, bundle
@@ -135,3 +136,23 @@ def test_a_crl_that_cannot_be_obeyed_is_an_error(authority, trusting):
     indirect = x509.IssuingDistributionPoint(None, None, False, False, None, True, False)
     with pytest.raises(ct.KeyFileError, match="indirect"):
         trusting(authority.path, authority.crl(extensions=[indirect]))
+
+
+def test_a_weak_key_is_called_that(authority):
+    with pytest.raises(ct.KeyFileError, match=r"the key of .*A\.crt is too weak"):
+        ct.Tls(**authority.issue("A", key=rsa.generate_private_key(65537, 1024)))
+
+
+@pytest.mark.parametrize(("dns", "common_name", "name", "is_allowed"), NAMES)
+def test_our_own_name_is_judged_as_a_peer_will(
+    authority, tmp_path, dns, common_name, name, is_allowed
+):
+    files = authority.issue("A", dns=dns, common_name=common_name)
+    everything = bundle(tmp_path / "all.pem", files["key"], files["cert"], files["ca"])
+    ct.Tls.from_key(everything).check_own_name(name)
+    tls = ct.Tls(cert=everything, key=everything, ca=everything)
+    if is_allowed:
+        tls.check_own_name(name)
+    else:
+        with pytest.raises(ct.KeyFileError, match=r"all\.pem is for .*, not for the name"):
+            tls.check_own_name(name)
