@@ -1,10 +1,11 @@
 """The network that an endpoint dials and listens on, and the real one."""
 
 import errno
+import itertools
 import os
 import socket
 import ssl
-from typing import Final, Protocol
+from typing import Any, Final, Protocol
 
 import trio
 
@@ -48,21 +49,37 @@ def explain(error: BaseException) -> str:
     return explain(error.__cause__) if error.__cause__ else str(error)
 
 
+async def look_up(address: Address) -> list[Address]:
+    """The numeric addresses of a host, in the order in which to try them. Raises OSError."""
+    by_family: dict[int, list[Address]] = {}
+    for family, where in await _resolve(address):
+        zone = f"%{where[3]}" if family == socket.AF_INET6 and where[3] else ""
+        by_family.setdefault(family, []).append(Address(where[0] + zone, where[1]))
+    # The families take turns, as in RFC 8305, so that a broken one delays the other only briefly.
+    return [each for turn in itertools.zip_longest(*by_family.values()) for each in turn if each]
+
+
+async def _resolve(address: Address) -> list[tuple[int, tuple[Any, ...]]]:
+    try:
+        found = await trio.socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
+    except UnicodeError as error:
+        raise OSError(f"not a host name: {error}") from None
+    except RuntimeError as error:  # no thread can start, as on Python 3.12 once it is exiting
+        raise OSError(f"cannot look up {address.host}: {error}") from None
+    if not found:  # which only a custom resolver may answer
+        raise OSError(f"{address.host} has no address")
+    return [(family, where) for family, _, _, _, where in found]
+
+
 class TcpNetwork:
     async def dial(self, address: Address) -> trio.abc.Stream:
-        try:
-            stream = await trio.open_tcp_stream(*address)
-        except UnicodeError as error:
-            raise OSError(f"not a host name: {error}") from None
+        """For an address from `look_up`."""
+        stream = await trio.open_tcp_stream(*address)
         return TcpStream(socket.socket(fileno=stream.socket.detach()))
 
     async def bind(self, address: Address) -> Port:
-        try:
-            found = await trio.socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
-        except UnicodeError as error:
-            raise OSError(f"not a host name: {error}") from None
         # IPv4 first: the v3 programs dial nothing else.
-        family, _, _, _, where = min(found, key=lambda info: info[0])
+        family, where = min(await _resolve(address), key=lambda found: found[0])
         return _TcpPort(socket.create_server(where, family=family, backlog=0xFFFF))
 
 
