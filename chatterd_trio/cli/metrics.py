@@ -1,5 +1,6 @@
 """An endpoint's statistics as metrics. No label or value comes from a peer."""
 
+import socket
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Final
 
@@ -44,6 +45,14 @@ def snapshot(endpoint: Endpoint) -> str:
     )
 
 
+async def _open_listeners(address: Address) -> list[trio.SocketListener]:
+    is_any_ipv6 = ":" in address.host and not address.host.strip(":0")
+    if is_any_ipv6 and socket.has_dualstack_ipv6():  # Trio's own listeners take one family each
+        server = socket.create_server(address, family=socket.AF_INET6, dualstack_ipv6=True)
+        return [trio.SocketListener(trio.socket.from_stdlib_socket(server))]
+    return await trio.open_tcp_listeners(address.port, host=address.host)
+
+
 class MetricsServer:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
@@ -51,7 +60,7 @@ class MetricsServer:
 
     async def bind(self, address: Address) -> Address:
         try:
-            self._listeners = await trio.open_tcp_listeners(address.port, host=address.host)
+            self._listeners = await _open_listeners(address)
         except (OSError, UnicodeError) as error:
             reason = getattr(error, "strerror", None) or error
             raise Failure(f"cannot serve metrics on {address}: {reason}") from None

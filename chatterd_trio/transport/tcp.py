@@ -80,7 +80,14 @@ class TcpNetwork:
     async def bind(self, address: Address) -> Port:
         # IPv4 first: the v3 programs dial nothing else.
         family, where = min(await _resolve(address), key=lambda found: found[0])
-        return _TcpPort(socket.create_server(where, family=family, backlog=0xFFFF))
+        both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
+        server = socket.create_server(where, family=family, backlog=0xFFFF, dualstack_ipv6=both)
+        return _TcpPort(server)
+
+
+def _unmapped(host: str) -> str:
+    """A socket of both families reports an IPv4 peer as ::ffff:192.0.2.1."""
+    return host.removeprefix("::ffff:") if "." in host else host
 
 
 class _TcpPort:
@@ -99,7 +106,7 @@ class _TcpPort:
             await trio.lowlevel.checkpoint_if_cancelled()
             try:
                 sock, source = self._socket.accept()
-                return TcpStream(sock), Address(*source[:2])
+                return TcpStream(sock), Address(_unmapped(source[0]), source[1])
             except OSError as error:
                 if error.errno != errno.EAGAIN and error.errno not in _GONE_BEFORE_ACCEPT:
                     raise

@@ -1,10 +1,13 @@
 """The command on hosts that differ from a developer's: other builds, containers, systemd."""
 
+import re
+import socket
 import subprocess
 
 import pytest
 
 import chatterd_trio as ct
+from processes import dial
 
 
 def unshare(*namespaces):
@@ -40,3 +43,18 @@ def test_a_key_that_all_can_read_is_taken_only_from_a_read_only_mount(listen, tm
     assert listen("--key", key).wait() == 1
     mount = ["sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', key]
     listen("--key", key, before=[*unshare("--mount"), *mount]).says("listening")
+
+
+@pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="needs IPv6")
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_the_ipv6_wildcard_takes_both_families(listen, connect, tmp_path, host):
+    ct.generate_key(key := tmp_path / "key.pem")
+    a = listen("--key", key, "--metrics", "[::]:0", addr="[::]:0")
+    address = a.address.replace("[::]", host)
+    connect(address, "--key", key).says("linked")
+    with dial(address) as stranger:
+        stranger.sendall(b"not a TLS record")
+        a.says(re.escape(f" {host}:{stranger.getsockname()[1]}"))
+    with dial(a.says(r"http://(\S+)/metrics").replace("[::]", host)) as scraper:
+        scraper.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+        assert scraper.recv(12) == b"HTTP/1.1 200"
