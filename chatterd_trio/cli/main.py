@@ -20,10 +20,8 @@ from .. import (
     connect,
     generate_key,
     listen,
-    peek,
 )
-from ..timing import BudgetExceeded, wait_until
-from . import arguments, daemon
+from . import arguments, daemon, wait
 from .escape import printable
 from .failure import Failure
 
@@ -38,7 +36,8 @@ def main() -> int:
             case "keygen":
                 _keygen(args.file)
             case "wait":
-                trio.run(_wait, args)
+                with _usage_errors(args):
+                    wait.run(args, _security(args))
             case _:
                 return _link(args)
     except (Failure, KeyFileError) as failure:
@@ -74,26 +73,6 @@ def _keygen(path: str) -> None:
     except OSError as error:
         raise Failure(f"cannot write {path}: {error.strerror}") from None
     print(f"chatterd: wrote {printable(path)}; give it to both ends as --key", file=sys.stderr)
-
-
-async def _wait(args: Namespace) -> None:
-    options = _security(args)
-
-    async def is_ready() -> bool:
-        if args.peer is None:
-            os.stat(args.file)
-        else:
-            await peek(args.peer, **options)
-        return True
-
-    try:
-        with _usage_errors(args):
-            await wait_until(is_ready, args.budget_ms / 1000, retry_on=(OSError,))
-    except BudgetExceeded as exceeded:
-        error = exceeded.last_error
-        reason = getattr(error, "strerror", None) or error or "no answer"
-        what = args.file if args.peer is None else args.peer
-        raise Failure(f"{what} was not ready within {args.budget_ms}ms: {reason}") from None
 
 
 def _security(args: Namespace) -> Options:

@@ -1,14 +1,16 @@
 """The command on hosts that differ from a developer's: other builds, containers, systemd."""
 
 import contextlib
+import os
 import re
+import signal
 import socket
 import subprocess
 
 import pytest
 
 import chatterd_trio as ct
-from processes import PATIENCE, dial
+from processes import PATIENCE, address_of, dial
 
 
 def unshare(*namespaces):
@@ -106,3 +108,12 @@ def test_a_busy_systemd_hears_stopping_from_a_run_that_is_over(listen, busy_mana
     a.process.stdin.close()
     assert [next_state(busy_manager) for _ in range(2)] == ["READY=1", "STOPPING=1"]
     assert a.wait() == 0
+
+
+def test_wait_obeys_sigterm_as_a_containers_first_process(start, server):
+    container = unshare("--pid", "--kill-child")
+    waiting = start("wait", "--peer", f"A@{address_of(server)}", before=container)
+    server.accept()[0].close()
+    first = subprocess.check_output(["pgrep", "--parent", str(waiting.process.pid)])
+    os.kill(int(first), signal.SIGTERM)
+    assert waiting.wait() == 143
