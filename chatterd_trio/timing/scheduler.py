@@ -38,7 +38,8 @@ class Entry(Generic[T]):
     """A value's place in a `Scheduler`.
 
     `due` is on Trio's clock. When the entry comes out, it is the time of that firing, and `missed`
-    counts the firings of a repeating entry that were merged into it.
+    counts the firings of a repeating entry that were merged into it. A repeating entry comes out
+    as an equal object for each firing, whose `due` and `missed` never change.
     """
 
     __slots__ = ("_cadence", "_item", "_scheduler", "due", "missed", "value")
@@ -88,6 +89,47 @@ class Entry(Generic[T]):
     def cancel(self) -> None:
         """Never fire again. This does nothing to an entry that is no longer pending."""
         self._scheduler._remove(self)
+
+
+class _Firing(Entry[T]):
+    """One firing of a repeating entry. It keeps its own values, and else stands for that entry."""
+
+    __slots__ = ("_entry",)
+
+    def __init__(self, entry: Entry[T]) -> None:
+        self.value = entry.value
+        self.due = entry.due
+        self.missed = entry.missed
+        self._entry = entry
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Entry):
+            return NotImplemented
+        return self._entry is (other._entry if isinstance(other, _Firing) else other)
+
+    def __hash__(self) -> int:
+        return hash(self._entry)
+
+    @property
+    def next_due(self) -> float | None:
+        return self._entry.next_due
+
+    @property
+    def period(self) -> float | None:
+        return self._entry.period
+
+    @period.setter
+    def period(self, period: float) -> None:
+        self._entry.period = period
+
+    def reschedule(self, delay: float) -> None:
+        self._entry.reschedule(delay)
+
+    def reschedule_at(self, when: datetime) -> None:
+        self._entry.reschedule_at(when)
+
+    def cancel(self) -> None:
+        self._entry.cancel()
 
 
 class Scheduler(Generic[T]):
@@ -161,12 +203,12 @@ class Scheduler(Generic[T]):
         if (cadence := entry._cadence) is None:
             heappop(heap)
             self._remove(entry)
-        else:
-            entry.missed = cadence.take(now)
-            entry.due = cadence.last
-            entry._item = (cadence.due, next(self._arrivals), entry)
-            heapreplace(heap, entry._item)
-        return entry
+            return entry
+        entry.missed = cadence.take(now)
+        entry.due = cadence.last
+        entry._item = (cadence.due, next(self._arrivals), entry)
+        heapreplace(heap, entry._item)
+        return _Firing(entry)
 
     def __aiter__(self) -> Self:
         return self

@@ -193,3 +193,22 @@ async def test_bad_values_leave_it_unchanged(scheduler, clocks, autojump_clock):
     with pytest.raises(RuntimeError, match="FakeClocks"):
         Scheduler().at(clocks.now(), None)
     assert [entry.next_due for entry in scheduler.pending()] == [1, 2]
+
+
+async def test_each_firing_keeps_its_values_and_stands_for_its_entry(scheduler, autojump_clock):
+    entry = scheduler.every(1, "beat")
+    first = await anext(scheduler)
+    await trio.sleep(3)
+    second = await anext(scheduler)
+    first.period = 5
+    assert (entry.period, second.period, first.next_due) == (5, 5, 9)
+    first.reschedule(2)
+    assert (await anext(scheduler)).due == 6
+    assert [(each.value, each.due, each.missed) for each in (first, second)] == [
+        ("beat", 1, 0),
+        ("beat", 4, 2),
+    ]
+    assert entry == first == second != scheduler.every(1, "beat")
+    assert {entry: "found"}[second] == "found"
+    second.cancel()
+    assert (entry.next_due, first.next_due) == (None, None)

@@ -35,7 +35,7 @@ async def compare(script, mock_clock):
     def pop():
         first = min(model, key=due, default=None)
         expected = first if first and due(first) <= now else None
-        assert scheduler.pop_due() is expected
+        assert scheduler.pop_due() == expected
         if expected:
             missed = (now - due(first)) // first.period if first.period else 0
             assert (first.due, first.missed) == (due(first) + missed * (first.period or 0), missed)
