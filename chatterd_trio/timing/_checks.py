@@ -1,24 +1,25 @@
-"""Argument checks. Each comparison is written so that NaN fails it."""
+"""Argument checks, which give seconds. Each comparison is written so that NaN fails it."""
 
-from __future__ import annotations
-
+from datetime import datetime, timedelta
 from math import inf
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from datetime import datetime
+Duration = float | timedelta
 
 
-def positive(name: str, seconds: float) -> float:
+def seconds(duration: Duration) -> float:
+    return duration.total_seconds() if isinstance(duration, timedelta) else duration
+
+
+def positive(name: str, duration: Duration) -> float:
     # Less than a nanosecond is zero to the kernel.
-    if not 1e-9 <= seconds < inf:
-        raise ValueError(f"{name} must be positive (1 ns or more) and finite, not {seconds!r}")
-    return seconds
+    if not 1e-9 <= (amount := seconds(duration)) < inf:
+        raise ValueError(f"{name} must be positive (1 ns or more) and finite, not {duration!r}")
+    return amount
 
 
-def not_negative(name: str, amount: float) -> float:
-    if not amount >= 0:
-        raise ValueError(f"{name} must be zero or more, not {amount!r}")
+def not_negative(name: str, duration: Duration) -> float:
+    if not (amount := seconds(duration)) >= 0:
+        raise ValueError(f"{name} must be zero or more, not {duration!r}")
     return amount
 
 

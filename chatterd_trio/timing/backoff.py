@@ -1,6 +1,7 @@
 """Delays between retries."""
 
 import random
+from datetime import timedelta
 
 
 class Backoff:
@@ -10,10 +11,14 @@ class Backoff:
     The window starts at `first_ms`, doubles after each delay, and never exceeds `max_ms`.
     """
 
-    def __init__(self, first_ms: int, max_ms: int, *, rng: random.Random | None = None) -> None:
-        for name, value in ("first_ms", first_ms), ("max_ms", max_ms):
-            if not isinstance(value, int) or value < 1:
-                raise ValueError(f"{name} must be an integer from 1, not {value!r}")
+    def __init__(
+        self,
+        first_ms: int | timedelta,
+        max_ms: int | timedelta,
+        *,
+        rng: random.Random | None = None,
+    ) -> None:
+        first_ms, max_ms = _milliseconds("first_ms", first_ms), _milliseconds("max_ms", max_ms)
         self._first_ms = self._window_ms = min(first_ms, max_ms)
         self._max_ms = max_ms
         self._rng = random.Random() if rng is None else rng
@@ -27,3 +32,10 @@ class Backoff:
     def reset(self) -> None:
         """Return to the first window, as after a success."""
         self._window_ms = self._first_ms
+
+
+def _milliseconds(name: str, window: int | timedelta) -> int:
+    count = window // timedelta(milliseconds=1) if isinstance(window, timedelta) else window
+    if not isinstance(count, int) or count < 1:
+        raise ValueError(f"{name} must be an integer from 1, or 1 ms or more, not {window!r}")
+    return count

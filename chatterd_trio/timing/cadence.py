@@ -1,6 +1,7 @@
 """The arithmetic of an anchored schedule, shared by ticks and repeating entries."""
 
 from . import _checks
+from ._checks import Duration
 
 
 class Cadence:
@@ -11,7 +12,7 @@ class Cadence:
 
     __slots__ = ("_anchor", "_beat", "due", "last", "period")
 
-    def __init__(self, now: float, period: float, first: float | None = None) -> None:
+    def __init__(self, now: float, period: Duration, first: Duration | None = None) -> None:
         self.period = _checks.positive("period", period)
         self.last = now
         if first is None:
@@ -24,11 +25,11 @@ class Cadence:
         self._beat = beat
         self.due = anchor + beat * self.period
 
-    def change_period(self, now: float, period: float) -> None:
+    def change_period(self, now: float, period: Duration) -> None:
         """Put the next beat one new period after the last, or now if that has passed."""
-        if _checks.positive("period", period) != self.period:
-            self.period = period
-            self.restart(max(self.last + period, now))
+        if (seconds := _checks.positive("period", period)) != self.period:
+            self.period = seconds
+            self.restart(max(self.last + seconds, now))
 
     def take(self, now: float, backlog: float = 0) -> int:
         """Take a beat that is due, first skipping enough to leave at most `backlog` others due.

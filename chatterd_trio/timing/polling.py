@@ -8,6 +8,7 @@ from typing import TypeVar, overload
 import trio
 
 from . import _checks
+from ._checks import Duration
 
 T = TypeVar("T")
 
@@ -23,24 +24,24 @@ class BudgetExceeded(TimeoutError):
 @overload
 async def wait_until(
     predicate: Callable[[], Awaitable[T | None]],
-    budget: float,
+    budget: Duration,
     *,
-    interval: float = ...,
+    interval: Duration = ...,
     retry_on: type[Exception] | tuple[type[Exception], ...] = ...,
 ) -> T: ...
 @overload
 async def wait_until(
     predicate: Callable[[], T | None],
-    budget: float,
+    budget: Duration,
     *,
-    interval: float = ...,
+    interval: Duration = ...,
     retry_on: type[Exception] | tuple[type[Exception], ...] = ...,
 ) -> T: ...
 async def wait_until(
     predicate: Callable[[], object],
-    budget: float,
+    budget: Duration,
     *,
-    interval: float = 0.05,
+    interval: Duration = 0.05,
     retry_on: type[Exception] | tuple[type[Exception], ...] = (),
 ) -> object:
     """Call `predicate`, pausing `interval` seconds between calls, and return its first true result.
@@ -49,8 +50,8 @@ async def wait_until(
     seconds on Trio's clock, a call in progress is cancelled and `BudgetExceeded` is raised.
     Even a budget of zero allows one call.
     """
-    _checks.not_negative("budget", budget)
-    _checks.positive("interval", interval)
+    budget = _checks.not_negative("budget", budget)
+    interval = _checks.positive("interval", interval)
     last_error = None
     await trio.lowlevel.checkpoint()
     with trio.move_on_after(budget):

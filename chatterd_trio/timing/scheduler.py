@@ -13,20 +13,19 @@ Invariants:
 from __future__ import annotations
 
 import itertools
+from datetime import datetime, timedelta
 from heapq import heapify, heappop, heappush, heapreplace
 from math import inf
-from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar
 
 import trio
 
 from . import _checks
+from ._checks import Duration
 from .cadence import Cadence
 from .clocks import Clock, Clocks, read_together
 from .precise import Sleeper, is_virtual_time, sleep_until
 from .system import SystemClocks
-
-if TYPE_CHECKING:
-    from datetime import datetime
 
 T = TypeVar("T")
 
@@ -66,14 +65,14 @@ class Entry(Generic[T]):
         return None if self._cadence is None else self._cadence.period
 
     @period.setter
-    def period(self, period: float) -> None:
+    def period(self, period: Duration) -> None:
         if self._cadence is None:
             raise ValueError("only a repeating entry has a period")
         self._cadence.change_period(trio.current_time(), period)
         if self.next_due not in (None, self._cadence.due):
             self._scheduler._place(self, self._cadence.due)
 
-    def reschedule(self, delay: float) -> None:
+    def reschedule(self, delay: Duration) -> None:
         """Fire in `delay` seconds, even if fired or cancelled. Repeats go on from there."""
         due = trio.current_time() + _checks.not_negative("delay", delay)
         if self._cadence is not None:
@@ -119,10 +118,10 @@ class _Firing(Entry[T]):
         return self._entry.period
 
     @period.setter
-    def period(self, period: float) -> None:
+    def period(self, period: Duration) -> None:
         self._entry.period = period
 
-    def reschedule(self, delay: float) -> None:
+    def reschedule(self, delay: Duration) -> None:
         self._entry.reschedule(delay)
 
     def reschedule_at(self, when: datetime) -> None:
@@ -156,7 +155,7 @@ class Scheduler(Generic[T]):
         """Add an entry that is due now."""
         return self.after(0, value)
 
-    def after(self, delay: float, value: T) -> Entry[T]:
+    def after(self, delay: Duration, value: T) -> Entry[T]:
         """Add an entry that is due in `delay` seconds, whatever the wall clock does."""
         return self._place(Entry(self, value), self._now() + _checks.not_negative("delay", delay))
 
@@ -164,19 +163,19 @@ class Scheduler(Generic[T]):
         """Add an alarm, due once the wall clock has reached the aware datetime `when`."""
         return self._place_alarm(Entry(self, value), self._civil_time(when))
 
-    def every(self, period: float, value: T, *, first: float | None = None) -> Entry[T]:
+    def every(self, period: Duration, value: T, *, first: Duration | None = None) -> Entry[T]:
         """Add an entry due in `first` seconds (by default a period), and every `period` after."""
         cadence = Cadence(self._now(), period, first)
         return self._place(Entry(self, value, cadence), cadence.due)
 
-    def submit_threadsafe(self, when: float | datetime, value: T) -> None:
+    def submit_threadsafe(self, when: Duration | datetime, value: T) -> None:
         """Like `after` or `at`, from any thread and without blocking.
 
         Raises `trio.RunFinishedError` if Trio has stopped.
         """
         # Checked on this side, because an exception on the other would bring Trio down.
         entry = Entry(self, value)
-        if isinstance(when, int | float):
+        if isinstance(when, int | float | timedelta):
             due = self._now() + _checks.not_negative("delay", when)
             self._token.run_sync_soon(self._place, entry, due)
         else:

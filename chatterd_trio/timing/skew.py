@@ -10,6 +10,7 @@ import attrs
 import trio
 
 from . import _checks
+from ._checks import Duration
 from .clocks import Clocks, read_together
 from .system import STEP_POLL, SystemClocks
 
@@ -58,12 +59,12 @@ class _SkewWatcher(AsyncIterator[WallStepped | Suspended]):
 
 
 def watch_skew(
-    *, clocks: Clocks | None = None, threshold: float = 0.25
+    *, clocks: Clocks | None = None, threshold: Duration = 0.25
 ) -> AsyncIterator[WallStepped | Suspended]:
     """Report each step and suspend of at least `threshold` seconds, from this call on.
 
     Steps that come between two looks are reported as their sum, and so are suspends.
     A cancelled wait loses no report, and there is nothing to close.
     """
-    _checks.positive("threshold", threshold)
+    threshold = _checks.positive("threshold", threshold)
     return _SkewWatcher(SystemClocks() if clocks is None else clocks, threshold)

@@ -5,7 +5,7 @@ from typing import Self
 import attrs
 import trio
 
-from . import _checks
+from ._checks import Duration
 from .cadence import Cadence
 from .precise import Sleeper
 
@@ -44,7 +44,7 @@ class Ticker:
         return self._cadence.period
 
     @period.setter
-    def period(self, period: float) -> None:
+    def period(self, period: Duration) -> None:
         self._cadence.change_period(trio.current_time(), period)
         self._sleeper.wake()
 
@@ -65,9 +65,9 @@ class Ticker:
 
 
 def ticks(
-    period: float,
+    period: Duration,
     *,
-    first: float | None = None,
+    first: Duration | None = None,
     catch_up: float = 0,
     raise_on_missed: bool = False,
 ) -> Ticker:
@@ -80,4 +80,6 @@ def ticks(
     A cancelled wait consumes no tick, and there is nothing to close.
     """
     cadence = Cadence(trio.current_time(), period, first)
-    return Ticker(cadence, _checks.not_negative("catch_up", catch_up), raise_on_missed)
+    if not catch_up >= 0:
+        raise ValueError(f"catch_up must be zero or more, not {catch_up!r}")
+    return Ticker(cadence, catch_up, raise_on_missed)

@@ -11,6 +11,7 @@ from typing import Self
 import trio
 
 from . import _checks
+from ._checks import Duration
 from ._syscalls import timerfd_create, timerfd_gettime_ns, timerfd_settime_ns
 from .clocks import Clock
 
@@ -43,15 +44,15 @@ class TimerFd:
             raise PermissionError(error.errno, message) from None
         self._file = io.FileIO(fd)
 
-    def arm(self, delay: float, *, interval: float | None = None) -> None:
+    def arm(self, delay: Duration, *, interval: Duration | None = None) -> None:
         """Expire in `delay` seconds, at once if that is zero or less, and then every `interval`.
 
         This replaces the previous setting and drops its unread expirations.
         """
-        self._set(0, _nanoseconds(delay), interval)
+        self._set(0, _nanoseconds(_checks.seconds(delay)), interval)
 
     def arm_at(
-        self, deadline: float, *, interval: float | None = None, cancel_on_set: bool = False
+        self, deadline: float, *, interval: Duration | None = None, cancel_on_set: bool = False
     ) -> None:
         """Like `arm`, for a `deadline` on this timer's own clock (never on Trio's).
 
@@ -104,7 +105,7 @@ class TimerFd:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def _set(self, flags: int, initial: int, interval: float | None) -> None:
+    def _set(self, flags: int, initial: int, interval: Duration | None) -> None:
         repeat = 0 if interval is None else _nanoseconds(_checks.positive("interval", interval))
         try:
             timerfd_settime_ns(self.fileno(), flags=flags, initial=initial, interval=repeat)
