@@ -1,5 +1,6 @@
 """The screen, the progress line and job control, in a real pseudo-terminal."""
 
+import codecs
 import contextlib
 import fcntl
 import os
@@ -19,10 +20,12 @@ from processes import COMMAND, PATIENCE, QUICK, eventually, run
 
 
 class Terminal:
-    def __init__(self, command, env, **streams):
+    def __init__(self, command, env, encoding="utf-8", **streams):
+        self._encoding = encoding
         self._master, self._slave = os.openpty()
         self.screen = pyte.Screen(80, 24)
-        self._stream = pyte.ByteStream(self.screen)
+        self._stream = pyte.Stream(self.screen)
+        self._decoder = codecs.getincrementaldecoder(encoding)("replace")
         self.output = b""
         self.resize(80, 24)
         self.modes_before = termios.tcgetattr(self._slave)
@@ -37,12 +40,12 @@ class Terminal:
         fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
     def type(self, keys):
-        os.write(self._master, keys.encode())
+        os.write(self._master, keys.encode(self._encoding))
 
     def text(self):
         while select.select([self._master], [], [], 0)[0]:
             self.output += (data := os.read(self._master, 1 << 16))
-            self._stream.feed(data)
+            self._stream.feed(self._decoder.decode(data))
         rows = (
             [row[x].data for x in range(self.screen.columns)]
             for _, row in sorted(self.screen.buffer.items())
@@ -51,6 +54,10 @@ class Terminal:
 
     def shows(self, pattern):
         return eventually(lambda: re.search(pattern, self.text()), self.text)
+
+    def writes(self, text):
+        """For text that pyte cannot show: it drops the rest of a run at some marks."""
+        eventually(lambda: self.text() and text.encode() in self.output, self.text)
 
     def exits_restored(self):
         eventually(lambda: self.text() is None or self.process.poll() is not None)
@@ -129,6 +136,32 @@ def test_typing_goes_on_under_a_flood_and_without_colour(listen, chat, cleanup):
     a.says("I can still type")
     assert {cell.fg for row in b.screen.buffer.values() for cell in row.values()} == {"default"}
     b.type("\x03")
+    assert b.exits_restored() == 0
+
+
+def test_burmese_wraps_at_any_width(listen, chat, plain):
+    a = listen("--relay", *QUICK)
+    b = chat(a.address)
+    b.shows("linked with A")
+    burmese = "မင်္ဂလာပါခင်ဗျားနေကောင်းလားကျေးဇူးတင်ပါတယ်" * 3
+    peer = plain(a.address, burmese[:80])
+    for shift in range(8):
+        peer.send(wire.msg(f"{'x' * shift}{burmese} end{shift}"))
+        b.writes(f"end{shift}")
+    b.type(f"{burmese} typed\r")
+    a.says(f"{burmese} typed")
+    b.type("/quit\r")
+    assert b.exits_restored() == 0
+
+
+def test_a_latin_1_terminal_gets_latin_1(listen, chat):
+    a = listen("--message", "café 日 \u06db", *QUICK)  # in UTF-8, the last ends in a CSI
+    b = chat(a.address, env={"PYTHONIOENCODING": "latin-1"}, encoding="latin-1")
+    b.shows(r"A: café \\u65e5 \\u06db")
+    b.type("déjà vu\r")
+    b.shows(r"\+ B: déjà vu")
+    a.says("from B: déjà vu")
+    b.type("/quit\r")
     assert b.exits_restored() == 0
 
 

@@ -1,8 +1,10 @@
 """The screen's tasks: events to the conversation, typed lines to the link, and drawing."""
 
+import codecs
 import contextlib
 import difflib
 import os
+import sys
 import termios
 from collections import deque
 from collections.abc import Callable
@@ -28,6 +30,7 @@ from ..stderr import Stderr
 from ..wording import Wording
 from . import widgets
 from .commands import CommandError, Timers
+from .text import Text, drawable
 from .widgets import Line, Mark
 
 _FRAME: Final = 0.1
@@ -82,8 +85,8 @@ class Chat:
         self._room: list[str] = []
         self._colours = widgets.Colours()
         self._conversation = widgets.Conversation(self._colours)
-        self._title = urwid.AttrMap(urwid.Text(""), "bar")
-        self._panel = urwid.Filler(urwid.Text(""), valign="top")
+        self._title = urwid.AttrMap(Text([]), "bar")
+        self._panel = urwid.Filler(Text([]), valign="top")
 
     # From the link
 
@@ -207,12 +210,13 @@ class Chat:
 
     async def watch(self) -> None:
         """Own the terminal, and restore it however this ends."""
-        urwid.set_encoding("utf-8")
+        # To a Latin-1 terminal, some bytes of a peer's UTF-8 would be control codes.
+        urwid.set_encoding(codecs.lookup(sys.stdout.encoding).name)
         screen = urwid.display.raw.Screen(bracketed_paste_mode=True)
         screen.set_terminal_properties(colors=1 if os.environ.get("NO_COLOR") else 16)
         body = widgets.Body(self._conversation, self._panel)
         footer = urwid.Pile(
-            [urwid.AttrMap(urwid.Divider("─"), "quiet"), widgets.InputLine(self._submit)]
+            [urwid.AttrMap(urwid.Divider(drawable("─")), "quiet"), widgets.InputLine(self._submit)]
         )
         frame = urwid.Frame(body, self._title, footer, focus_part="footer")
         events = urwid.TrioEventLoop()
@@ -265,6 +269,6 @@ class Chat:
         parts += [f"{len(self._waiting)} waiting"] * bool(self._waiting)
         parts += [f"{self._conversation.below} below (PgDn)"] * bool(self._conversation.below)
         title = widgets.shown_name(" " + "  ·  ".join(parts))
-        self._title.original_widget = widgets.text_of([title], clip=True)
+        self._title.original_widget = Text([title], clip=True)
         self._title.set_attr_map({None: "alarm" if dialled and not now.links else "bar"})
         self._panel.original_widget = widgets.panel(now, self._room, self._colours, self._timeout)

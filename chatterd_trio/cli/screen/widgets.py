@@ -12,12 +12,14 @@ import urwid
 
 from ... import PeerStatistics, Statistics
 from ..escape import escape, printable
+from .text import Markup, Text, columns, drawable, fitting
 
 HISTORY: Final = 2000
 _LONGEST_SHOWN: Final = 4000
 _PANEL_WIDTH: Final = 22
 _BAR: Final = 10
 _PANEL_ROWS: Final = 100
+_PROMPT: Final = "> "
 
 _SPEAKERS: Final = [
     f"{shade} {hue}" for shade in ("dark", "light") for hue in ("cyan", "magenta", "green", "blue")
@@ -33,8 +35,6 @@ PALETTE: Final = [
     ("bad", "light red", "", "bold"),
     *((colour, f"{colour},bold", "", "bold") for colour in _SPEAKERS),
 ]
-
-Markup = list[str | tuple[str, str]]
 
 
 class Mark(enum.Enum):
@@ -127,15 +127,11 @@ class Conversation(urwid.Widget):
             body = [(style, f"{shown_name(line.speaker)}: "), text]
         clock = time.strftime("%H:%M:%S ", time.localtime(line.at))
         margin: Markup = [("quiet", clock), line.mark.value if line.mark else " "]
-        return urwid.Columns([(11, text_of(margin)), text_of(body)])
+        return urwid.Columns([(11, Text(margin)), Text(body)])
 
 
 def shown_name(name: str) -> str:
     return printable(name).replace("\t", " ")
-
-
-def text_of(markup: Markup, *, clip: bool = False) -> urwid.Text:
-    return urwid.Text([*markup], wrap="ellipsis" if clip else "space")
 
 
 def round_trip(peer: PeerStatistics) -> str:
@@ -145,7 +141,7 @@ def round_trip(peer: PeerStatistics) -> str:
     return f"{milliseconds:.{1 if milliseconds < 100 else 0}f} ms"
 
 
-def panel(now: Statistics, room: Iterable[str], colours: Colours, timeout: float) -> urwid.Text:
+def panel(now: Statistics, room: Iterable[str], colours: Colours, timeout: float) -> Text:
     markup: Markup = [("strong", "Peers\n")]
     for peer in sorted(now.peers, key=lambda peer: not peer.linked)[:_PANEL_ROWS]:
         markup += [(colours[peer.peer.name], shown_name(peer.peer.name)), "\n "]
@@ -163,14 +159,14 @@ def panel(now: Statistics, room: Iterable[str], colours: Colours, timeout: float
     if others := list(itertools.islice(room, _PANEL_ROWS)):
         markup.append(("strong", "\nIn the room\n"))
         markup += [(colours[name], shown_name(name) + "\n") for name in others]
-    return text_of([part for part in markup if isinstance(part, str) or part[1]], clip=True)
+    return Text(markup, clip=True)
 
 
 class Body(urwid.WidgetPlaceholder[Any]):
     """The conversation, with the panel beside it if the terminal is wide enough for both."""
 
     def __init__(self, conversation: Conversation, panel: urwid.Filler[Any]) -> None:
-        rule = urwid.AttrMap(urwid.SolidFill("│"), "quiet")
+        rule = urwid.AttrMap(urwid.SolidFill(drawable("│")), "quiet")
         self._narrow = conversation
         self._wide = urwid.Columns([conversation, (1, rule), (_PANEL_WIDTH, panel)])
         super().__init__(self._wide)
@@ -183,11 +179,34 @@ class InputLine(urwid.Edit):
     """An editor with readline's commonest keys and a history. `submit` says whether it took it."""
 
     def __init__(self, submit: Callable[[str], bool]) -> None:
-        super().__init__(("strong", "> "), wrap="clip")
+        super().__init__(("strong", _PROMPT), wrap="clip")
         self._submit = submit
         self._history: deque[str] = deque([""], maxlen=200)  # the last is the line being written
         self._place = 0
         self._is_pasting = False
+
+    def render(self, size: Any, focus: bool = False) -> urwid.CompositeCanvas:
+        before, after = self._in_view(size[0])
+        line = Text([("strong", _PROMPT), before, after], clip=True)
+        canvas = urwid.CompositeCanvas(line.render(size))
+        if focus:
+            canvas.cursor = self.get_cursor_coords(size)
+        return canvas
+
+    def get_cursor_coords(self, size: Any) -> tuple[int, int]:
+        return min(columns(_PROMPT + self._in_view(size[0])[0]), size[0] - 1), 0
+
+    def _in_view(self, width: int) -> tuple[str, str]:
+        """The text on either side of the cursor, scrolled so that the cursor shows."""
+        before, after = (
+            drawable(shown_name(side))
+            for side in (self.edit_text[: self.edit_pos], self.edit_text[self.edit_pos :])
+        )
+        free = width - len(_PROMPT) - 1
+        before = before[len(before) - fitting(before[::-1], free) :]
+        while before and columns(before) > free:  # backwards, it may have measured less
+            before = before[1:]
+        return before, after
 
     def keypress(self, size: Any, key: str) -> str | None:
         text, position = self.edit_text, self.edit_pos
@@ -204,8 +223,10 @@ class InputLine(urwid.Edit):
                 if self._place == len(self._history) - 1:
                     self._history[-1] = text
                 self._recall(self._place + (1 if key == "down" else -1))
-            case "ctrl a" | "ctrl e":
-                self.edit_pos = 0 if key == "ctrl a" else len(text)
+            case "ctrl a" | "home":
+                self.edit_pos = 0
+            case "ctrl e" | "end":
+                self.edit_pos = len(text)
             case "ctrl u":
                 self._cut(0, position)
             case "ctrl k":
