@@ -59,6 +59,9 @@ class Terminal:
         """For text that pyte cannot show: it drops the rest of a run at some marks."""
         eventually(lambda: self.text() and text.encode() in self.output, self.text)
 
+    def has_job_in_foreground(self):
+        return os.tcgetpgrp(self._master) != self.process.pid
+
     def exits_restored(self):
         eventually(lambda: self.text() is None or self.process.poll() is not None)
         self.text()
@@ -197,8 +200,9 @@ def test_a_background_job_runs_on_and_reads_its_terminal_only_in_the_foreground(
     shell.shows("for the 2nd process")
     b.process.stdin.write(b"still running\n")
     shell.shows("from B: still running")
-    shell.type("clear; fg\r")
-    shell.shows(r"^\S+ -m chatterd_trio")
+    shell.type("fg\r")
+    # While the shell's line editor has the terminal, Enter stays a CR and ends no line.
+    eventually(shell.has_job_in_foreground, shell.text)
     shell.type("in the foreground\r")
     b.says("from A: in the foreground")
     assert b.out.count("message from") == 1
