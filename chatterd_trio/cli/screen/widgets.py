@@ -193,6 +193,9 @@ class InputLine(urwid.Edit):
             canvas.cursor = self.get_cursor_coords(size)
         return canvas
 
+    def rows(self, size: Any, focus: bool = False) -> int:
+        return 1
+
     def get_cursor_coords(self, size: Any) -> tuple[int, int]:
         return min(columns(_PROMPT + self._in_view(size[0])[0]), size[0] - 1), 0
 
