@@ -42,11 +42,11 @@ def run(*arguments, **options):
 class Daemon:
     """Its stdout and stderr go to files, unless the caller says otherwise."""
 
-    def __init__(self, stem, arguments, *, before=(), env=None, **streams):
+    def __init__(self, stem, arguments, *, before=(), command=COMMAND, env=None, **streams):
         self.out_path, self.err_path = stem.with_suffix(".out"), stem.with_suffix(".err")
         with self.out_path.open("wb") as out, self.err_path.open("wb") as err:
             streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err} | streams
-            command = [*before, *COMMAND, *map(str, arguments)]
+            command = [*before, *command, *map(str, arguments)]
             self.process = subprocess.Popen(
                 command, env=os.environ | (env or {}), bufsize=0, **streams
             )
