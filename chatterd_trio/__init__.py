@@ -1,8 +1,12 @@
 """A TCP link that knows when its peer is gone, comes back by itself and loses nothing."""
 
-from .link.connector import Connector, connect, peek
-from .link.endpoint import Endpoint, UnconfirmedError
-from .link.events import (
+from .api.connector import Connector, connect, peek
+from .api.endpoint import Endpoint
+from .api.errors import UnconfirmedError, UnprotectedError
+from .api.listener import DEFAULT_MAX_PEERS, Listener, listen
+from .api.settings import Options
+from .clock_changes import Suspended, WallStepped
+from .core.events import (
     AcceptFailed,
     Batch,
     Change,
@@ -15,6 +19,7 @@ from .link.events import (
     Finished,
     Gap,
     GaveUp,
+    Incomplete,
     Linked,
     Listening,
     Message,
@@ -25,17 +30,17 @@ from .link.events import (
     Reconnecting,
     Rejected,
     Resending,
+    RoomRestarted,
     Skipped,
 )
-from .link.listener import DEFAULT_MAX_PEERS, MAX_UNJOINED, Listener, listen
-from .link.settings import Options, UnprotectedError
-from .link.state import Peer
-from .link.statistics import PeerStatistics, Statistics
-from .timing import Suspended, WallStepped
+from .core.peer import Peer
+from .core.statistics import PeerStatistics, Statistics
+from .runtime.accept import MAX_UNJOINED
 from .transport.address import Address
+from .transport.keyfiles import KeyFileError
 from .transport.keygen import generate_key
 from .transport.tcp import Network
-from .transport.tls import KeyFileError, Tls
+from .transport.tls import Tls
 from .wire.lines import LineBuffer
 from .wire.records import MAX_MESSAGE
 
@@ -60,6 +65,7 @@ __all__ = [
     "Finished",
     "Gap",
     "GaveUp",
+    "Incomplete",
     "KeyFileError",
     "LineBuffer",
     "Linked",
@@ -77,6 +83,7 @@ __all__ = [
     "Reconnecting",
     "Rejected",
     "Resending",
+    "RoomRestarted",
     "Skipped",
     "Statistics",
     "Suspended",

@@ -93,7 +93,8 @@ class Scene:
 
     async def connector(self, name="B", *, read=True, seed=1, **options):
         rng = random.Random(seed)
-        block = ct.connect(f"A@{ADDRESS}", name=name, network=self.network, rng=rng, **options)
+        options = {"network": self.network} | options
+        block = ct.connect(f"A@{ADDRESS}", name=name, rng=rng, **options)
         return await self.nursery.start(self._run, block, read)
 
     async def pair(self, **options):

@@ -1,1 +1,19 @@
-"""Every decision about delivery, as plain objects: no I/O, clocks or Trio."""
+"""Every decision, as plain objects. There is no I/O here and no clock: time is an argument.
+
+docs/design.md defines the words. `node` puts the parts together, so start there.
+
+node                          all that an endpoint knows
+terms, identity               what it is given
+events, statistics, peer      what its user is given
+switchboard, dialogue         the connections: how they begin and end, and what their frames mean
+session, flow, plain_flow     one connection
+role, dialling, listening     what differs between the roles
+succession, vigil, room       a restarted peer; the end of a single link; the relay
+link                          what outlives a connection: a feed and an intake
+outgoing, flush, losses       the way out, for all links
+batching, log, backlog        what waits there
+audience, backpressure        who is woken for it, and who must wait
+feed, outbox                  the way out, for one link
+incoming, inbox, fairness     the way in, for all links
+intake, pool, pace            the way in, for one link, and its credit
+"""

@@ -1,99 +1,121 @@
-"""One connection's exchange of DATA and CONFIRM between two chatterd-trio peers.
+"""One connection's exchange of DATA and CONFIRM between two chatterd-trio peers."""
 
-Times come in as seconds from any fixed origin.
-"""
-
+import math
 from collections.abc import Iterator
+from typing import Final
 
 from ..wire import frames
 from ..wire.control import Confirm, Start
-from ..wire.frames import ProtocolError
+from ..wire.frames import Piece, ProtocolError
 from ..wire.records import Record
-from .intake import Intake
-from .outbox import Outbox
+from .link import Link
+
+# A receiver's credit follows our pace, so its steps show how large a record the path carries
+# promptly. Longer ones are cut, or a slow line would show nothing for many seconds.
+_MIN_PIECE: Final = 16 << 10
+_ASK_STEPS: Final = 4
+_MAX_ASK: Final = 8 << 20
 
 
 class Flow:
     __slots__ = (
         "_arrived",
-        "_intake",
         "_limit",
+        "_link",
         "_origin",
-        "_outbox",
         "_peer_offset",
         "_sent",
+        "_shortest_round_trip",
         "_started",
+        "_step",
         "_told",
         "_want",
         "round_trip",
     )
 
-    def __init__(self, outbox: Outbox, intake: Intake, *, credit: int, now: float) -> None:
-        self._outbox = outbox
-        self._intake = intake
+    def __init__(self, link: Link, *, credit: int, now: float) -> None:
+        self._link = link
         self._sent = self._arrived = self._want = 0
         self._limit = credit
+        self._step = _MIN_PIECE
         self._started = False  # the peer's START has come, so our counts mean something to it
         self._told: tuple[int, int, int, int, int] | None = None
         self._origin = now
         self._peer_offset: int | None = None  # the peer's last stamp less ours when it came
         self.round_trip: float | None = None
+        self._shortest_round_trip = math.inf
+
+    @property
+    def path_round_trip(self) -> float:
+        """Without the queues that we fill ourselves; 0 until it is known."""
+        return 0.0 if self.round_trip is None else self._shortest_round_trip
 
     def start(self, at: Start) -> int:
         """Returns how many messages the peer skips."""
-        missed = self._intake.start(at)
+        missed = self._link.intake.start(at)
         self._started = True
         return missed
 
-    def data(self, fragments: list[bytes]) -> Iterator[Record]:
+    def data(self, fragments: list[Piece], now: float) -> Iterator[Record]:
         if not self._started:
             raise ProtocolError("it sent DATA before START")
-        return self._intake.feed(fragments)
+        return self._link.intake.feed(fragments, now, self.path_round_trip)
 
-    def confirm(self, payload: bytes, now: float) -> bool:
-        """Returns whether the peer has made progress."""
-        confirm = Confirm.parse(payload)
-        before = self._outbox.confirmed, self._arrived
-        self._outbox.confirm(confirm.records, confirm.confirmed)
-        self._limit = max(self._limit, confirm.limit)
-        self._intake.ask(confirm.want)
-        stamp = self._stamp(now)
+    def confirm(self, confirm: Confirm, now: float) -> int | None:
+        """Returns the cost that the feed lets go of, or None if the peer has made no progress."""
+        records, confirmed, arrived, limit, _, their_stamp, echo = confirm
+        feed = self._link.feed
+        before = feed.outbox.confirmed
+        freed = feed.confirm(records, confirmed)
+        if limit > self._limit:
+            self._limit = limit
+            self._step = max(limit - self._sent, self._step * 7 // 8, _MIN_PIECE)
+        stamp = 1 + round((now - self._origin) * 1e6)
         if self._peer_offset is None:
             self._told = None  # answer the first stamp, so that both ends learn the round trip
-        self._peer_offset = confirm.stamp - stamp
-        if 0 < confirm.echo <= stamp:
-            self.round_trip = (stamp - confirm.echo) / 1e6
-        self._arrived = max(self._arrived, min(confirm.arrived, self._sent))
-        return (self._outbox.confirmed, self._arrived) != before
+        self._peer_offset = their_stamp - stamp
+        if 0 < echo <= stamp:
+            self.round_trip = round_trip = (stamp - echo) / 1e6
+            if round_trip < self._shortest_round_trip:
+                self._shortest_round_trip = round_trip
+        if self._arrived < arrived <= self._sent:
+            self._arrived = arrived
+        elif not freed and feed.outbox.confirmed == before:
+            return None
+        return freed
 
     @property
-    def has_news(self) -> bool:
-        """Whether a CONFIRM that was just read calls for a write."""
-        return self._told is None or self._outbox.has_unsent
+    def has_output(self) -> bool:
+        if self._told is None and self._started:
+            return True
+        is_asking = self._limit == self._sent < self._want
+        return not is_asking and self._link.feed.has_unsent
 
-    def outgoing(self, budget: int, now: float, *, probe: bool = False) -> bytes:
-        """The frames to write next, with at most `budget` bytes of DATA.
+    def outgoing(self, control: bytes, budget: int, now: float, *, probe: bool) -> list[Piece]:
+        """`control`, and the frames to write next, with at most `budget` bytes of DATA.
 
         With `probe`, a CONFIRM goes even if it has no news, for the round-trip time.
         """
-        outbox, intake = self._outbox, self._intake
-        data: list[bytes | memoryview] = []
-        size = 0
-        if outbox.has_unsent:
-            data = outbox.take(min(budget, self._limit - self._sent))
-            size = sum(map(len, data))
-            self._sent += size
-            if self._want <= self._limit == self._sent:
-                self._want = self._sent + outbox.ahead()
-        confirm = b""
+        feed, intake = self._link.feed, self._link.intake
+        outbox, size = feed.outbox, 0
+        if budget:
+            feed.top_up(min(_ASK_STEPS * self._step, _MAX_ASK), self._step)
+            if unsent := outbox.unsent_bytes:
+                if self._sent + unsent > self._limit:
+                    self._want = self._sent + unsent
+                size = min(unsent, budget, self._limit - self._sent)
+                self._sent += size
         news = (intake.records, intake.confirmed, intake.progress, intake.limit, self._want)
         if self._started and (size or probe or news != self._told):
             self._told = news
-            stamp = self._stamp(now)
+            stamp = 1 + round((now - self._origin) * 1e6)
             # The echo moves on by the time that we held it, which leaves only the path's delay.
             echo = 0 if self._peer_offset is None else (stamp + self._peer_offset) % (1 << 64)
-            confirm = Confirm(*news, stamp, echo).encode()
-        return frames.frame_data(data, size, after=confirm) if size else confirm
+            control += Confirm(*news, stamp, echo).encode()
+        if size:
+            return frames.frame_data(outbox.take(size), size, after=control)
+        return [control] if control else []
 
-    def _stamp(self, now: float) -> int:
-        return 1 + round((now - self._origin) * 1e6)
+    def forget_want(self) -> None:
+        """The stream has jumped, so what we asked for is not what comes next."""
+        self._want = min(self._want, self._limit)

@@ -1,74 +1,68 @@
 """What one link has received, and how much more it may be sent.
 
 A receiver never stops reading a chatterd-trio peer, or it would miss heartbeats and confirmations.
-It bounds its memory by credit instead. An intake's claim is its credit plus the bytes it holds;
-the first STANDING bytes of each claim are free, and the rest comes from one pool.
+It bounds its memory by credit instead. The invariants:
 
-The pool cannot jam while peers use what they ask for. Credit that nobody asked for takes at most
-half of it. Credit that was asked for ends with a record, so it turns into messages, which are dealt
-with and freed. If the connection dies first, the torn record is kept only while the pool has room.
+- An intake's claim is its unused credit, its unfinished record and the records that it holds for
+  the user. The first STANDING bytes of that are free, and the rest is charged to the pool.
+- Credit runs ahead of a sender by a few times what it has lately delivered, so a slow one ties up
+  little. A sender that stalls within a longer record waits for a turn to finish it.
+- `limit` never falls within a connection.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Final
 
+from ..wire.assembler import Assembler
 from ..wire.control import Start
-from ..wire.frames import MAX_NAME, ProtocolError
-from ..wire.records import MAX_BODY, OVERHEAD, Assembler, Record
+from ..wire.frames import Piece, ProtocolError
+from ..wire.records import Record
+from .pace import Pace
+from .pool import NO_CHARGE, SMALL_CLAIM, Charge, Pool
+from .terms import Terms
 
 STANDING: Final = 4096
-_MAX_ASK: Final = MAX_BODY + MAX_NAME + OVERHEAD
-_MIN_POOL: Final = 32 << 20
-
-
-class Pool:
-    """The memory that all of an endpoint's intakes share. One grant may overdraw it."""
-
-    def __init__(self, window: int) -> None:
-        self.window = window
-        self.size = max(4 * window, _MIN_POOL)
-        self.used = 0
-        self.askers: dict[Intake, None] = {}  # in order of asking
-
-    def serve(self) -> None:
-        while self.askers and self.used < self.size:
-            intake = next(iter(self.askers))
-            del self.askers[intake]
-            intake.grant_asked()
+_LEAD: Final = 4  # times the recent pace
+# A sender of unknown pace starts with this part of what is free: much alone, little in a crowd.
+_OPENING_SHARE: Final = 8
+_SMALLEST_STEP: Final = 8  # a part of the allowance; less is not worth a frame, unless asked for
 
 
 class Intake:
-    """`on_news` is called when there is something to tell the peer."""
-
     __slots__ = (
         "_arrived",
         "_assembler",
-        "_charged",
-        "_eager",
+        "_charge",
         "_held",
-        "_on_news",
-        "_open",
-        "_pool",
+        "_pace",
+        "_reserved",
         "_stale",
+        "_terms",
+        "_until_reserved",
         "_want",
         "confirmed",
+        "has_delivered",
+        "is_open",
         "limit",
         "messages",
         "records",
         "started",
     )
 
-    def __init__(self, pool: Pool, on_news: Callable[[], None]) -> None:
-        self._pool = pool
-        self._on_news = on_news
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
         self._assembler = Assembler()
         self.started = False  # whether the three counts below are a place in the peer's stream
         self.records = self.messages = self.confirmed = 0
+        self.has_delivered = False  # any message of that stream
         self._stale = 0  # messages still to be dealt with that came before a jump
-        self._held = self._charged = 0
-        self._eager = False  # it has needed more than STANDING before
-        self._open = False
+        self._held = 0
+        self._charge = NO_CHARGE
+        self._reserved = 0  # the size of the record that has had a turn to finish
+        self._until_reserved = 0  # the cost of the held records that are ahead of it
+        self.is_open = False
         self._arrived = self.limit = self._want = 0  # DATA bytes on the current connection
+        self._pace: Pace | None = None  # from when it first needs more than STANDING
 
     @property
     def partial(self) -> int:
@@ -79,20 +73,27 @@ class Intake:
         """The DATA bytes that have arrived, or 0 while it is the user who holds things up."""
         return 0 if self._held else self._arrived
 
-    def open(self) -> None:
-        """A connection begins, with `limit` as its first credit."""
-        self._open = True
-        self._settle()
+    @property
+    def is_behind(self) -> bool:
+        return self.confirmed < self.messages
 
-    def close(self, *, for_good: bool = False) -> None:
+    # Connections
+
+    def open(self) -> None:
+        """A connection begins, and `limit` is its first credit."""
+        self.is_open = True
+        self.limit = max(STANDING - self._held - self.partial, 0)
+
+    def close(self, *, keep_torn: bool) -> None:
         """The connection has ended, and its credit with it."""
-        self._open = False
-        self._arrived = self.limit = self._want = 0
-        self._pool.askers.pop(self, None)
-        self._charge()
-        if for_good or self._pool.used >= self._pool.size:
+        self.is_open, self._pace = False, None
+        self._arrived = self.limit = self._want = self._reserved = 0
+        if not keep_torn:
             self._assembler.clear()
-        self._settle()
+
+    def forget_stream(self) -> None:
+        """The peer is a new process, which has a stream of its own."""
+        self.started = self.has_delivered = False
 
     def start(self, at: Start) -> int:
         """Take the peer's word for where its DATA goes on. Returns how many messages it skips."""
@@ -106,21 +107,29 @@ class Intake:
         missed = 0 if at.fresh else at.messages - self.messages
         self._stale += self.messages - self.confirmed
         self.records, self.messages, self.confirmed = at.records, at.messages, at.messages
-        self.started = True
+        self.started, self._reserved = True, 0
         self._assembler.clear()
-        self._settle()
         return missed
 
-    def feed(self, fragments: list[bytes]) -> Iterator[Record]:
-        """Yield each record that is now whole. It is held until `dealt_with` frees it."""
-        self._arrived += sum(map(len, fragments))
+    # Records
+
+    def feed(self, fragments: list[Piece], now: float, round_trip: float) -> Iterator[Record]:
+        """Yield each record that is now whole. One with messages is held until `dealt_with`."""
+        size = sum(map(len, fragments))
+        self._arrived += size
         if self._arrived > self.limit:
             raise ProtocolError("it sent more than its credit")
+        if self._pace is not None:
+            self._pace.add(size, now, round_trip, self._terms)
         try:
             for record in self._assembler.feed(fragments):
                 self.records += 1
-                self.messages += record.count
-                self._held += record.cost
+                if record.count:
+                    self.messages += record.count
+                    self._held += record.cost
+                    self.has_delivered = True
+                elif self._held == self._until_reserved:
+                    self._reserved = 0
                 yield record
         except ProtocolError:
             self._assembler.clear()
@@ -131,37 +140,67 @@ class Intake:
             stale = min(self._stale, messages)
             self._stale, messages = self._stale - stale, messages - stale
         self.confirmed += messages
-        if freed:
-            self._held -= freed
-            self._settle()
-        self._on_news()
+        self._held -= freed
+        self._until_reserved -= freed
+        if self._until_reserved < 0:
+            self._reserved = 0
 
-    def ask(self, want: int) -> None:
-        if want > self.limit:
-            self._want = min(want, self._arrived + _MAX_ASK)
-            self._eager = True
-            self._settle()
-            self._on_news()
+    # Credit
 
-    def grant_asked(self) -> None:
-        self.limit = max(self.limit, self._want)
-        self._charge()
-        self._on_news()
+    def ask(self, want: int) -> bool:
+        """Returns whether that is news."""
+        if is_news := want > self._want:
+            self._want = want
+            self._pace = self._pace or Pace(self._terms)
+        return is_news
 
-    def _settle(self) -> None:
-        pool = self._pool
-        claim = self._charge()
-        if self._open:
-            unasked = min(pool.window - claim, pool.size // 2 - pool.used) if self._eager else 0
-            self.limit += max(STANDING - claim, unasked, 0)
-            self._charge()
-            if self._want > self.limit and self._held < pool.window:
-                pool.askers[self] = None
-        pool.serve()
+    def settle(self, pool: Pool) -> bool:
+        """Give the credit that is due, and bring the pool up to date. Returns whether it rose."""
+        claim = self._held + self._assembler.size + self.limit - self._arrived
+        more = STANDING - claim if self.is_open else 0
+        if self._pace is not None:
+            self._recharge(pool, claim)
+            more = max(more, self._paced_credit(pool, self._pace, claim))
+        elif self._charge is not NO_CHARGE or claim > STANDING:
+            self._recharge(pool, claim)
+        if more <= 0:
+            return False
+        self.limit += more
+        if self._pace is not None:
+            self._recharge(pool, claim + more)
+        return True
 
-    def _charge(self) -> int:
-        claim = self._held + self._assembler.size + max(self.limit - self._arrived, 0)
-        charge = max(claim - STANDING, 0)
-        self._pool.used += charge - self._charged
-        self._charged = charge
-        return claim
+    def _paced_credit(self, pool: Pool, pace: Pace, claim: int) -> int:
+        if self._held >= self._terms.buffer_bytes:
+            return 0
+        allowance = max(_LEAD * pace.recent, pool.unasked // _OPENING_SHARE, SMALL_CLAIM)
+        asked = self._want - self.limit
+        more = min(
+            allowance - (claim - self._held),
+            pace.window - claim,
+            pool.allows(asked=asked, claim=claim),
+        )
+        return more if asked > 0 or more * _SMALLEST_STEP >= min(allowance, pace.window) else 0
+
+    def _recharge(self, pool: Pool, claim: int) -> None:
+        torn = 0 if self.is_open else self.partial
+        flowing = max(claim - self._reserved - torn - STANDING, 0)
+        widening = self._pace.window - self._terms.buffer_bytes if self._pace else 0
+        if (charge := (flowing, self._reserved, torn, widening)) != self._charge:
+            before, self._charge = self._charge, Charge(*charge) if any(charge) else NO_CHARGE
+            pool.recharge(before, self._charge)
+
+    @property
+    def needs_turn(self) -> bool:
+        """Whether the sender has stalled within a record."""
+        return (
+            self._want > self.limit == self._arrived
+            and self._assembler.missing > 0
+            and self._held < self._terms.buffer_bytes
+            and not self._reserved
+        )
+
+    def take_turn(self) -> None:
+        self.limit += self._assembler.missing
+        self._reserved = self.partial + self._assembler.missing
+        self._until_reserved = self._held

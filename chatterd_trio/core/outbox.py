@@ -1,24 +1,25 @@
-"""What one link has to send, and how far the peer has got with it.
+"""The records that have a number in one link's stream, and how far the peer has got with them.
 
-Records and messages are each numbered along the link's stream. The invariants:
+Records and messages are each numbered along the stream. The invariants:
 
 - A record stays until the peer has confirmed all its messages (or, if it has none, received it).
-- `_records[0]` is record number `_first`, and its first message is number `_base`.
+- `_entries[0]` is record number `_first`, and its first message is number `_base`.
 - Everything before the cursor has been given to the current connection. A new connection only
   moves the cursor, so replay is ordinary flow.
-- _base <= confirmed <= _given <= end, counted in messages.
+- _base <= confirmed <= _given <= _end, counted in messages.
 - A record number always means the same bytes. Whatever would break that takes new numbers.
 """
 
-import itertools
-from typing import Final
+from typing import NamedTuple
 
 from ..wire.control import Resume, Start
-from ..wire.frames import ProtocolError
-from ..wire.records import Record
+from ..wire.frames import Piece, ProtocolError
+from .log import Entry
 
-# How far ahead a sender asks for credit, unless a single record is longer.
-_ASK_AHEAD: Final = 8 << 20
+
+class Rewound(NamedTuple):
+    entries: list[Entry]  # what was unconfirmed
+    unheard_gap: int  # messages that a jump skipped, of which the peer may not have heard
 
 
 class Outbox:
@@ -26,198 +27,186 @@ class Outbox:
         "_base",
         "_begun",
         "_cursor",
+        "_end",
+        "_entries",
         "_first",
         "_given",
-        "_jumped",
         "_offset",
-        "_records",
+        "_unheard_gap",
         "confirmed",
-        "cost",
-        "dropped",
-        "end",
-        "private_cost",
-        "reach",
+        "is_hollow",
+        "unsent_bytes",
     )
 
     def __init__(self) -> None:
-        self._records: list[Record] = []
-        self._first = self._base = self._given = self.end = 0
-        self._cursor = self._offset = 0  # an index into _records, and bytes into that record
+        self._entries: list[Entry] = []
+        self._first = self._base = self.confirmed = self._given = self._end = 0
+        self._cursor = self._offset = 0  # an index into _entries, and bytes into that record
         self._begun = 0  # the number of the first record of which no byte was ever sent
-        self._jumped = False  # the peer may not have heard of a gap yet
-        self.confirmed = 0
-        self.reach = 0  # the serial behind the last broadcast message that the peer confirmed
-        self.cost = self.private_cost = 0
-        self.dropped = False
+        self._unheard_gap: int | None = None  # since a jump that the peer has not answered
+        self.unsent_bytes = 0
+        self.is_hollow = False  # it keeps the places of what was sent, and no bytes
+
+    def __len__(self) -> int:
+        return len(self._entries)
 
     @property
     def unconfirmed(self) -> int:
-        return self.end - self.confirmed
+        return self._end - self.confirmed
 
     @property
     def in_doubt(self) -> int:
         """Messages that were sent and not confirmed: a peer may or may not have dealt with them."""
-        return sum(record.count for record in self.pending() if record.was_sent)
+        begun = self._entries[: self._begun - self._first]
+        return self._base + sum(entry.record.count for entry in begun) - self.confirmed
 
     @property
-    def has_unsent(self) -> bool:
-        return self._cursor < len(self._records) and not self.dropped
+    def unheard_gap(self) -> int:
+        return self._unheard_gap or 0
 
-    def pending(self) -> list[Record]:
-        """Records that hold exactly what is unconfirmed."""
-        if not self._records or self.dropped:
+    @property
+    def oldest(self) -> Entry | None:
+        return self._entries[0] if self._entries else None
+
+    @property
+    def confirmed_of_oldest(self) -> int:
+        return self.confirmed - self._base
+
+    @property
+    def is_drained(self) -> bool:
+        """Whether the peer has dealt with all that it will get before a jump."""
+        return self.confirmed == self._given if self.is_hollow else not self._entries
+
+    def pending(self) -> list[Entry]:
+        """Entries that hold exactly what is unconfirmed."""
+        if not self._entries or self.is_hollow:
             return []
-        return [self._records[0].after(self.confirmed - self._base), *self._records[1:]]
+        return [self._entries[0].after(self.confirmed_of_oldest), *self._entries[1:]]
 
-    def append(self, record: Record) -> None:
-        self._records.append(record)
-        self.end += record.count
-        self.cost += record.cost
-        if record.is_private:
-            self.private_cost += record.cost
+    # Sending
 
-    def take(self, budget: int) -> list[bytes | memoryview]:
-        """The next bytes of the stream, at most `budget` of them."""
-        pieces: list[bytes | memoryview] = []
-        while budget and self.has_unsent:
-            record = self._records[self._cursor]
-            if not self._offset and record.size <= budget:
+    def append(self, entry: Entry) -> None:
+        self._entries.append(entry)
+        self._end += entry.record.count
+        self.unsent_bytes += entry.record.size
+
+    def take(self, size: int) -> list[Piece]:
+        """The next `size` bytes of the stream, which must be at most `unsent_bytes`."""
+        pieces: list[Piece] = []
+        self.unsent_bytes -= size
+        while size:
+            record = self._entries[self._cursor].record
+            self._begun = max(self._begun, self._first + self._cursor + 1)
+            start, stop = self._offset, min(self._offset + size, record.size)
+            if stop - start == record.size:
                 pieces += record.header, record.body
-                budget -= record.size
-                self._pass(record)
-                continue
-            start, header = self._offset, len(record.header)
-            self._offset = stop = min(start + budget, record.size)
-            body = memoryview(record.body)[max(start - header, 0) : max(stop - header, 0)]
-            pieces += record.header[start:stop], body
-            budget -= stop - start
-            if stop == record.size:
-                self._pass(record)
             else:
-                self._begun = max(self._begun, self._first + self._cursor + 1)
+                header = len(record.header)
+                body = memoryview(record.body)[max(start - header, 0) : max(stop - header, 0)]
+                pieces += record.header[start:stop], body
+            size -= stop - start
+            if stop < record.size:
+                self._offset = stop
+            else:
+                self._cursor, self._offset = self._cursor + 1, 0
+                self._given += record.count
         return pieces
 
-    def take_whole(self, budget: int) -> list[Record]:
-        """The next records, up to the one that reaches `budget`. `confirm_given` ends them."""
-        taken = []
-        while budget > 0 and self.has_unsent:
-            taken.append(record := self._records[self._cursor])
-            budget -= record.cost
-            self._pass(record)
-        return taken
+    def take_whole(self) -> list[Entry]:
+        """All that is unsent, for a peer that knows no records."""
+        entries = self._entries[self._cursor :] if self.unsent_bytes else []
+        self.take(self.unsent_bytes)
+        return entries
 
-    def _pass(self, record: Record) -> None:
-        self._cursor += 1
-        self._offset = 0
-        self._given += record.count
-        record.was_sent = True
-        if self._first + self._cursor > self._begun:
-            self._begun = self._first + self._cursor
+    @property
+    def given(self) -> tuple[int, int]:
+        """The arguments with which `confirm` takes all that was sent as dealt with."""
+        return self._first + self._cursor, self._given
 
-    def ahead(self) -> int:
-        """How many bytes to ask credit for. It ends with a record, so a grant can be dealt with."""
-        size = -self._offset
-        for index in range(self._cursor, len(self._records)):
-            more = self._records[index].size
-            if size > 0 and size + more > _ASK_AHEAD:
-                break
-            size += more
-        return size
+    def confirm(self, received: int, confirmed: int) -> list[Entry]:
+        """The peer has `received` records whole, and has dealt with `confirmed` messages.
 
-    def confirm(self, received: int, confirmed: int) -> None:
-        """The peer has `received` records whole, and has dealt with `confirmed` messages."""
+        Returns the entries that this lets go of.
+        """
         if received < self._first:
-            return  # said before it heard of a gap
+            return []  # said before it heard of a gap
         if received > self._first + self._cursor or not self.confirmed <= confirmed <= self._given:
             raise ProtocolError("it confirmed what was not sent")
-        base, done, reach = self._base, 0, self.reach
-        for record in itertools.islice(self._records, received - self._first):
-            dealt = min(confirmed - base, record.count)
-            if record.serial >= 0 and dealt:
-                reach = record.serial + dealt
-            if dealt < record.count:
+        entries, base, done = self._entries, self._base, 0
+        while done < received - self._first:
+            if (behind := base + entries[done].record.count) > confirmed:
                 break
-            base, done = base + dealt, done + 1
+            base, done = behind, done + 1
         else:
             if confirmed > base:
                 raise ProtocolError("it confirmed what it has not received")
-        if not self.dropped:
-            for record in self._records[:done]:
-                self.cost -= record.cost
-                self.private_cost -= record.cost * record.is_private
-        del self._records[:done]
+        released = entries[:done]
+        del entries[:done]
         self._first += done
         self._cursor -= done
-        self._base, self.confirmed, self.reach, self._jumped = base, confirmed, reach, False
+        self._base, self.confirmed, self._unheard_gap = base, confirmed, None
+        return released
 
-    def confirm_given(self) -> None:
-        """For a peer that cannot confirm: count what it was given as done."""
-        self.confirm(self._first + self._cursor, self._given)
-
-    def confirm_up_to(self, serial: int) -> None:
-        """For a listener's backlog, which is never sent: some peer has confirmed this far."""
-        if serial > self.confirmed:
-            self._cursor, self._given = len(self._records), self.end
-            self.confirm(self._first + self._cursor, serial)
+    # Starting again
 
     def is_possible(self, at: Resume) -> bool:
         """Whether a peer could stand there in this stream. Changes nothing."""
         if at.records < self._first:
-            return self._jumped and at.confirmed == at.messages <= self._base
+            return self._unheard_gap is not None and at.confirmed == at.messages <= self._base
         index = at.records - self._first
         if at.records + (at.partial > 0) > self._begun:
             return False
-        if at.partial and not self.dropped and at.partial >= self._records[index].size:
+        if at.partial and not self.is_hollow and at.partial >= self._entries[index].record.size:
             return False
-        messages = self._base + sum(record.count for record in self._records[:index])
+        messages = self._base + sum(entry.record.count for entry in self._entries[:index])
         return self.confirmed <= at.confirmed <= at.messages == messages
 
     def resume(self, at: Resume) -> Start:
         """Go on from a position that `is_possible`."""
         if at.records < self._first:
-            return self.start(fresh=False)
-        self._cursor, self._offset, self._given = at.records - self._first, at.partial, at.messages
-        self.confirm(at.records, at.confirmed)
-        return Start(at.records, at.messages, at.partial, fresh=False)
+            return self._seek(Start(self._first, self._base, 0, fresh=False))
+        return self._seek(Start(at.records, at.messages, at.partial, fresh=False))
 
-    def rewind(self) -> Start:
-        """Go on from the first unconfirmed message, for a peer that knows nothing of the stream."""
-        records = self.pending()
-        self._renumber(self.confirmed)
-        if not self.dropped:
-            self.end = self._base
-            for record in records:
-                self.append(record)
-        return self.start(fresh=True)
+    def rewind(self) -> Rewound:
+        """Give back all that is unconfirmed. Only `start_fresh` may follow."""
+        gap = self.unheard_gap + (self.unconfirmed if self.is_hollow else 0)
+        rewound = Rewound(self.pending(), gap)
+        self._renumber(self.confirmed - self.unheard_gap)
+        self._unheard_gap = None
+        return rewound
 
-    def drop(self) -> None:
+    def start_fresh(self, base: int | None = None) -> Start:
+        """`base` is the number of the first message, in place of the first unconfirmed one's."""
+        if base is not None:
+            self._base = self.confirmed = self._given = self._end = base
+        return Start(self._first, self._base, 0, fresh=True)
+
+    def hollow_out(self) -> None:
         """Let go of every message. What was sent keeps its place, since it may yet be confirmed."""
-        self._records = [record.hollow() for record in self._records[: self._begun - self._first]]
-        self.cost = self.private_cost = 0
-        self.dropped = True
+        begun = self._entries[: self._begun - self._first]
+        self._entries = [entry._replace(record=entry.record.hollow()) for entry in begun]
+        self.unsent_bytes, self.is_hollow = 0, True
 
     @property
-    def can_rejoin(self) -> bool:
-        """Whether a dropped peer has dealt with all it got, so that the gap's size is known."""
-        return self.dropped and self.confirmed == self._given
+    def never_given(self) -> int:
+        return self._end - self._given
 
-    def rejoin(self, skipped: int) -> int:
-        """Go on behind the gap, which grew by `skipped` since the drop. Returns its size."""
-        missed = self.end + skipped - self._given
-        self.end += skipped
-        self._renumber(self.end)
-        self.dropped, self._jumped = False, True
-        self.start(fresh=False)
-        return missed
+    def jump(self, missed: int) -> Start:
+        """Go on `missed` messages behind the last that was given whole."""
+        self._renumber(self._given + missed)
+        self._unheard_gap = self.unheard_gap + missed
+        return Start(self._first, self._base, 0, fresh=False)
 
     def _renumber(self, base: int) -> None:
         self._first = self._begun = self._begun + 1
-        self._base = self.confirmed = base
-        self._records = []
-        self.cost = self.private_cost = 0
+        self._base = self.confirmed = self._given = self._end = base
+        self._entries = []
+        self._cursor = self._offset = self.unsent_bytes = 0
+        self.is_hollow = False
 
-    def start(self, *, fresh: bool) -> Start:
-        """Put the cursor on the first record that is kept."""
-        self._cursor = self._offset = 0
-        self._given = self._base
-        return Start(self._first, self._base, 0, fresh)
+    def _seek(self, to: Start) -> Start:
+        self._cursor, self._offset, self._given = to.records - self._first, to.partial, to.messages
+        if not self.is_hollow:
+            unsent = self._entries[self._cursor :]
+            self.unsent_bytes = sum(entry.record.size for entry in unsent) - to.partial
+        return to

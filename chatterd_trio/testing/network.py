@@ -3,12 +3,15 @@
 import errno
 import itertools
 import math
+import operator
 import os
 from collections import deque
 
 import trio
 
 from ..transport.address import Address
+from ..transport.prompt_stream import PromptStream
+from ..wire.frames import Piece
 
 
 class MemoryNetwork:
@@ -108,10 +111,14 @@ class _Port:
 
 
 class MemoryConnection:
-    """One connection of a `MemoryNetwork`, for a fault that spares the others."""
+    """One connection of a `MemoryNetwork`, for a fault that spares the others.
+
+    Its `rate`, unless None, stands in place of the network's.
+    """
 
     def __init__(self, network: MemoryNetwork, lifetime: float) -> None:
         self._network = network
+        self.rate: float | None = None
         self._lifetime = lifetime  # bytes that it will still deliver
         self._ends = _End(self), _End(self)
         self._ends[0].far, self._ends[1].far = self._ends[1], self._ends[0]
@@ -130,22 +137,27 @@ class MemoryConnection:
             end.fail(reset=False)
 
 
-class _End(trio.abc.HalfCloseableStream):
+class _End(PromptStream):
     far: "_End"
 
     def __init__(self, connection: MemoryConnection) -> None:
+        super().__init__()
         self._connection = connection
         self._network = connection._network
         self._incoming: deque[tuple[float, bytes]] = deque()  # with arrival times; b"" is EOF
         self._held = 0
         self._line_free_at = -math.inf
-        self._reset = self._deaf = self._closed = False
+        self._reset = self._deaf = self._closed = self._has_shut_down = self._is_receiving = False
         self._changed = trio.lowlevel.ParkingLot()  # its reader waits here, and the far writer
 
     def fail(self, *, reset: bool) -> None:
         self._deaf = True
         self._reset |= reset
         self._wake()
+
+    @property
+    def _rate(self) -> float:
+        return self._connection.rate or self._network.rate
 
     def _wake(self) -> None:
         self._changed.unpark_all()
@@ -159,12 +171,23 @@ class _End(trio.abc.HalfCloseableStream):
 
     def _arrive(self, data: bytes) -> None:
         network = self._network
-        self._line_free_at = max(self._line_free_at, trio.current_time()) + len(data) / network.rate
+        self._line_free_at = max(self._line_free_at, trio.current_time()) + len(data) / self._rate
         self._incoming.append((self._line_free_at + network.delay, data))
         self._held += len(data)
         self._changed.unpark_all()
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        if max_bytes is not None and operator.index(max_bytes) < 1:
+            raise ValueError("max_bytes must be at least 1")
+        if self._is_receiving:
+            raise trio.BusyResourceError("another task is receiving on this stream")
+        self._is_receiving = True
+        try:
+            return await self._receive(max_bytes)
+        finally:
+            self._is_receiving = False
+
+    async def _receive(self, max_bytes: int | None) -> bytes:
         network, connection = self._network, self._connection
         if self._incoming or self._reset or self._closed:
             await trio.lowlevel.checkpoint()
@@ -194,33 +217,34 @@ class _End(trio.abc.HalfCloseableStream):
             connection.cut()
         return data
 
-    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        network, far, rest = self._network, self.far, memoryview(data)
-        await trio.lowlevel.checkpoint_if_cancelled()
-        while rest:
-            await self._wait_for_room()
-            # On a slow line the bytes trickle in, a hundredth of a second's worth at a time.
-            size = int(max(min(network.buffer_bytes - far._held, network.rate / 100), 1))
-            far._arrive(bytes(rest[:size]))
-            rest = rest[size:]
-        await trio.lowlevel.cancel_shielded_checkpoint()
+    def _send_some(self, pieces: list[Piece]) -> int:
+        self._check_writable()
+        network, far = self._network, self.far
+        data = b"".join(pieces)[: max(network.buffer_bytes - far._held, 0)]
+        # On a slow line the bytes trickle in, a hundredth of a second's worth at a time.
+        step = int(max(min(self._rate / 100, len(data)), 1))
+        for start in range(0, len(data), step):
+            far._arrive(data[start : start + step])
+        return len(data)
 
-    async def wait_send_all_might_not_block(self) -> None:
+    async def _wait_writable(self) -> None:
         await trio.lowlevel.checkpoint()
-        await self._wait_for_room()
-
-    async def _wait_for_room(self) -> None:
         while True:
-            self._check()
-            if self.far._closed and not self._deaf and self._network._healed is None:
-                raise trio.BrokenResourceError from OSError(errno.EPIPE, "closed")
+            self._check_writable()
             if self.far._held < self._network.buffer_bytes:
                 return
             await self.far._changed.park()
 
-    async def send_eof(self) -> None:
-        await trio.lowlevel.checkpoint()
+    def _check_writable(self) -> None:
         self._check()
+        if self._has_shut_down:
+            raise trio.ClosedResourceError("this end has sent its EOF")
+        if self.far._closed and not self._deaf and self._network._healed is None:
+            raise trio.BrokenResourceError from OSError(errno.EPIPE, "closed")
+
+    async def _shut_down(self) -> None:
+        self._check()
+        self._has_shut_down = True
         self.far._arrive(b"")
 
     def close(self) -> None:

@@ -1,11 +1,12 @@
 """Clocks and timers for Trio: precise on the real clock, exact under `MockClock`."""
 
+from ..clock_changes import Suspended, WallStepped
 from .backoff import Backoff
 from .clocks import Clock, Clocks
 from .polling import BudgetExceeded, wait_until
 from .precise import is_virtual_time, sleep_until
 from .scheduler import Entry, Scheduler
-from .skew import Suspended, WallStepped, watch_skew
+from .skew import watch_skew
 from .system import SystemClocks
 from .ticker import Tick, Ticker, TicksMissed, ticks
 from .timerfd import ClockWasSet, TimerFd

@@ -6,27 +6,13 @@ when it is set, so the two gaps tell the two events apart.
 
 from collections.abc import AsyncIterator
 
-import attrs
 import trio
 
+from ..clock_changes import Suspended, WallStepped
 from . import _checks
 from ._checks import Duration
 from .clocks import Clocks, read_together
 from .system import STEP_POLL, SystemClocks
-
-
-@attrs.frozen
-class WallStepped:
-    """The wall clock was set forward by `seconds`, or back if that is negative."""
-
-    seconds: float
-
-
-@attrs.frozen
-class Suspended:
-    """The machine slept for `seconds`, which Trio's clock did not count."""
-
-    seconds: float
 
 
 class _SkewWatcher(AsyncIterator[WallStepped | Suspended]):

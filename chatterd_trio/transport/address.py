@@ -3,16 +3,7 @@
 import ipaddress
 from typing import NamedTuple, Self
 
-from ..wire.frames import MAX_NAME
-
-
-def to_bytes(text: str) -> bytes:
-    """UTF-8. Bytes that Python could not decode, in argv or in a peer's name, come back as is."""
-    return text.encode(errors="surrogateescape")
-
-
-def to_name(name: bytes) -> str:
-    return name.decode(errors="surrogateescape")
+from ..wire.frames import MAX_NAME, to_bytes
 
 
 def check_name(name: str) -> str:

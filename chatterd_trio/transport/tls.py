@@ -9,8 +9,7 @@ import trio
 from .certificates import own_names, peer_names
 from .keyfiles import KeyFileError, Path, read_file
 from .names import mismatch, name_problem
-
-__all__ = ["HandshakeError", "KeyFileError", "Tls", "name_problem"]
+from .tls_stream import TlsStream
 
 _STRONG_KEY: Final = "use RSA of 2048 bits or more, P-256 or Ed25519"
 _WEAKNESSES: Final = {
@@ -102,10 +101,7 @@ class Tls:
         deadline and closes `transport`.
         """
         server = expect is None
-        # We never wait for a close_notify: the protocol has its own end of input.
-        stream = trio.SSLStream(
-            transport, self._contexts[server], server_side=server, https_compatible=True
-        )
+        stream = TlsStream(transport, self._contexts[server], server=server)
         try:
             await stream.do_handshake()
         except trio.BrokenResourceError as error:

@@ -1,9 +1,9 @@
-"""Frames and records, to bytes and back.
+"""Frames and records, to bytes and back. docs/protocol.md is the specification.
 
-docs/protocol.md is the specification. From the bytes up:
-
-    frames    the v3 framing
-    control   the payloads of the frames that only chatterd-trio peers exchange
-    lines     whole lines out of arbitrary chunks
-    records   batches of messages, the unit that is queued and sent again
+frames      the v3 framing
+control     the payloads of the frames that only chatterd-trio peers exchange
+records     batches of messages, the unit that is queued and sent again
+assembler   records out of DATA frames
+plain       records as a v3 peer takes them
+lines       whole lines out of arbitrary chunks
 """

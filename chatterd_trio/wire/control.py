@@ -3,6 +3,7 @@
 Parsers ignore trailing bytes, which is where a later version adds its fields.
 """
 
+import enum
 import struct
 from typing import Any, Final, NamedTuple, Self
 
@@ -28,21 +29,34 @@ def _unpack(layout: struct.Struct, payload: bytes, name: str) -> tuple[Any, ...]
     return layout.unpack_from(payload)
 
 
+class Feature(enum.IntFlag):
+    """What a side says of itself. One that says nothing leaves the field out."""
+
+    NONE = 0
+    ONCE = 1  # it takes one whole stream, from its start to its END
+    WILL_FINISH = 2  # it has an input, and will send END behind it
+    RAW = 4  # it passes bytes on as they come, so a line may reach it in parts
+
+
 class Greeting(NamedTuple):
     id: bytes
     timeout_ms: int
+    features: Feature = Feature.NONE
 
     def encode(self) -> bytes:
         timeout_ms = min(self.timeout_ms, 0xFFFF_FFFF)
         payload = _GREETING.pack(_SIGNATURE, _VERSION, self.id, timeout_ms)
-        return frames.frame(frames.GREETING, payload)
+        features = self.features.to_bytes(4) if self.features else b""
+        return frames.frame(frames.GREETING, payload + features)
 
     @classmethod
     def parse(cls, payload: bytes) -> Self | None:
         """None if the payload is not meant as a greeting."""
         if not payload.startswith(_SIGNATURE):
             return None
-        return cls(*_unpack(_GREETING, payload, "GREETING")[2:])
+        _, _, peer_id, timeout_ms = _unpack(_GREETING, payload, "GREETING")
+        features = int.from_bytes(payload[_GREETING.size :][:4].ljust(4, b"\0"))
+        return cls(peer_id, timeout_ms, Feature(features & sum(Feature)))
 
 
 class Resume(NamedTuple):

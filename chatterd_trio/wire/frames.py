@@ -5,7 +5,7 @@ import io
 import itertools
 import struct
 from collections.abc import Iterator
-from typing import Final
+from typing import Any, Final
 
 JOIN: Final = 0x01
 MSG: Final = 0x02
@@ -21,7 +21,7 @@ CONFIRM: Final = 0x55
 BYE: Final = 0x56
 REFUSE: Final = 0x57
 
-TYPE_NAMES: Final = {
+_TYPE_NAMES: Final = {
     **dict(enumerate(["JOIN", "MSG", "DELIVER", "WELCOME", "PING"], JOIN)),
     **dict(
         enumerate(["GREETING", "RESUME", "START", "DATA", "CONFIRM", "BYE", "REFUSE"], GREETING)
@@ -35,6 +35,10 @@ MAX_NAME: Final = 0xFF
 _HEADER: Final = struct.Struct(">IH")
 _PREFIX: Final = int.from_bytes(b"CH\x01\x00")
 _LONG_RUN: Final = 8
+# A view costs more than copying this much, and keeps the whole read alive.
+_VIEW_FROM: Final = 16 << 10
+
+Piece = bytes | memoryview
 
 
 class ProtocolError(Exception):
@@ -50,22 +54,35 @@ def frame_each(kind: int, payloads: list[bytes]) -> bytes:
     return b"".join([pack(prefix, len(payload)) + payload for payload in payloads])
 
 
-def frame_data(pieces: list[bytes | memoryview], size: int, *, after: bytes) -> bytes:
-    """`after`, then as many DATA frames as the `size` bytes in `pieces` need."""
+def frame_data(pieces: list[Piece], size: int, *, after: bytes) -> list[Piece]:
+    """`after`, then as many DATA frames as the `size` bytes in `pieces` need, without a copy."""
     if size <= MAX_PAYLOAD:
-        return b"".join([after, _HEADER.pack(_PREFIX | DATA, size), *pieces])
-    parts: list[bytes | memoryview] = [after]
-    room = 0
+        return [after, _HEADER.pack(_PREFIX | DATA, size), *pieces]
+    parts: list[Piece] = [after]
+    due = 0  # to the current frame
     for piece in pieces:
-        while len(piece) > room:
+        while len(piece) > due:
             piece = memoryview(piece)
-            parts.append(piece[:room])
-            piece, size = piece[room:], size - room
-            room = min(size, MAX_PAYLOAD)
-            parts.append(_HEADER.pack(_PREFIX | DATA, room))
+            parts.append(piece[:due])
+            piece, size = piece[due:], size - due
+            due = min(size, MAX_PAYLOAD)
+            parts.append(_HEADER.pack(_PREFIX | DATA, due))
         parts.append(piece)
-        room, size = room - len(piece), size - len(piece)
-    return b"".join(parts)
+        due, size = due - len(piece), size - len(piece)
+    return parts
+
+
+def type_name(kind: int) -> str:
+    return _TYPE_NAMES.get(kind, f"type {kind:02X}")
+
+
+def to_bytes(text: str) -> bytes:
+    """UTF-8. Bytes that Python could not decode, in argv or in a peer's name, come back as is."""
+    return text.encode(errors="surrogateescape")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
 
 
 def character_boundary(text: bytes, limit: int) -> int:
@@ -97,8 +114,10 @@ class Decoder:
     def is_between_frames(self) -> bool:
         return not (self._unfinished or self._data_due)
 
-    def feed(self, data: bytes) -> Iterator[tuple[int, list[bytes]]]:
+    def feed(self, data: bytes) -> Iterator[tuple[int, list[Any]]]:
         """Yield each run of frames of one type as (type, payloads).
+
+        Payloads are bytes, but a long one of DATA is a view of `data`.
 
         Raises ProtocolError at a bad header, once all that came before it has been yielded.
         """
@@ -107,7 +126,7 @@ class Decoder:
         position = min(self._data_due, size)
         self._data_due -= position
         current = _PREFIX | DATA
-        run = [data[:position]] if position else []
+        run: list[Any] = [_fragment(data, 0, position)] if position else []
         unpack = _HEADER.unpack_from
         while (start := position + 6) <= size:
             prefix, length = unpack(data, position)
@@ -123,12 +142,19 @@ class Decoder:
                     position = start - 6
                     break
                 self._data_due = position - size
+            if length >= _VIEW_FROM and current & 0xFF == DATA:
+                run.append(_fragment(data, start, min(position, size)))
+                continue
             run.append(data[start:position])
             if len(run) == _LONG_RUN and current == _PREFIX | MSG:
                 position = _read_short_messages(data, position, run)
         self._unfinished = data[position:]
         if run:
             yield current & 0xFF, run
+
+
+def _fragment(data: bytes, start: int, stop: int) -> Piece:
+    return (memoryview(data) if stop - start >= _VIEW_FROM else data)[start:stop]
 
 
 def _read_short_messages(data: bytes, position: int, run: list[bytes]) -> int:

@@ -1,6 +1,10 @@
 """Finding whole lines in a stream of bytes."""
 
-from .frames import character_boundary
+from typing import Final
+
+from .frames import Piece, character_boundary
+
+_SHORT_CHUNK: Final = 4096
 
 
 class LineBuffer:
@@ -12,24 +16,35 @@ class LineBuffer:
 
     def __init__(self, max_line: int) -> None:
         self._max_line = max_line
-        self._held = bytearray()
+        self._held: list[bytes] = []
+        self._size = 0
+
+    @property
+    def held_bytes(self) -> int:
+        return self._size
 
     def feed(self, chunk: bytes) -> bytes:
-        held = self._held
         if cut := chunk.rfind(b"\n") + 1:
-            lines = b"".join([held, memoryview(chunk)[:cut]])
-            held[:] = chunk[cut:]
-            return lines
-        held += chunk
-        if len(held) <= self._max_line + 1:  # the one more may be the CR of a CRLF
+            if cut == len(chunk) and not self._size:
+                return bytes(chunk)
+            return self._swap([*self._held, memoryview(chunk)[:cut]], chunk[cut:])
+        # A trickle of single bytes would cost forty times its size as separate objects.
+        is_short = self._held and len(self._held[-1]) < _SHORT_CHUNK
+        self._held.append(self._held.pop() + chunk if is_short else bytes(chunk))
+        self._size += len(chunk)
+        if self._size <= self._max_line + 1:  # the one more may be the CR of a CRLF
             return b""
-        tail = bytes(held[-5:])
-        cut = len(held) - len(tail) + character_boundary(tail, len(tail) - 1)
-        piece = bytes(memoryview(held)[:cut])
-        del held[:cut]
-        return piece
+        *earlier, last = self._held
+        if earlier:
+            last = earlier.pop() + last
+        tail = last[-5:]
+        cut = len(last) - len(tail) + character_boundary(tail, len(tail) - 1)
+        return self._swap([*earlier, memoryview(last)[:cut]], last[cut:])
 
     def rest(self) -> bytes:
         """Take the unfinished line, at the end of the stream."""
-        rest, self._held = bytes(self._held), bytearray()
-        return rest
+        return self._swap([*self._held], b"")
+
+    def _swap(self, parts: list[Piece], held: bytes) -> bytes:
+        self._held, self._size = [bytes(held)] if held else [], len(held)
+        return b"".join(parts)

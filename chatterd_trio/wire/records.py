@@ -4,13 +4,13 @@ A record's bytes are encoded once and never change, so any number of outboxes ca
 Work that is done for each message happens inside one C call, never in a Python loop.
 """
 
-import functools
 import io
+import itertools
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Final
 
-from . import frames
 from .frames import ProtocolError
 
 LINES: Final = 1
@@ -28,40 +28,30 @@ _MAX_COUNT: Final = 1 << 20
 # Roughly what Python spends on a record beside its body. Counting it keeps bounds true for a
 # stream of tiny records.
 OVERHEAD: Final = 256
+PER_MESSAGE: Final = 4  # the most that a record adds to each message
 
 _LONG_LINE: Final = 48
 _LONG_MESSAGE: Final = 1024
-_TINY_FRAGMENT: Final = 1024
 
-_HEADER: Final = struct.Struct(">BBII")
+HEADER: Final = struct.Struct(">BBII")
 
 
 class Record:
     """`count` messages, or with a count of 0 a notice such as the end of input.
 
-    `speaker` is set when a room passes the record on. `serial` is the first message's number among
-    a listener's broadcasts, or -1; it does not travel.
+    `speaker` is set when a room passes the record on.
     """
 
-    __slots__ = ("body", "cost", "count", "header", "kind", "serial", "size", "speaker", "was_sent")
+    __slots__ = ("body", "cost", "count", "header", "kind", "size", "speaker")
 
-    def __init__(
-        self, kind: int, body: bytes = b"", count: int = 0, speaker: bytes = b"", serial: int = -1
-    ) -> None:
+    def __init__(self, kind: int, body: bytes = b"", count: int = 0, speaker: bytes = b"") -> None:
         self.kind = kind
         self.body = body
         self.count = count
         self.speaker = speaker
-        self.serial = serial
-        self.header = _HEADER.pack(kind, len(speaker), count, len(body)) + speaker
+        self.header = HEADER.pack(kind, len(speaker), count, len(body)) + speaker
         self.size = len(self.header) + len(body)  # on the wire
         self.cost = len(body) + OVERHEAD
-        self.was_sent = False
-
-    @property
-    def is_private(self) -> bool:
-        """Whether it holds messages for one peer only."""
-        return self.serial < 0 and self.count > 0 and not self.speaker
 
     def spoken_by(self, speaker: bytes) -> "Record":
         if self.kind == LINES:  # counted anew, so that a false count harms only its sender
@@ -70,7 +60,7 @@ class Record:
 
     def hollow(self) -> "Record":
         """A stand-in that keeps the record's place in a stream and none of its bytes."""
-        return Record(self.kind, b"", self.count, self.speaker, self.serial)
+        return Record(self.kind, b"", self.count, self.speaker)
 
     def messages(self) -> list[bytes]:
         """Each message; a line comes without its LF or CRLF."""
@@ -95,10 +85,46 @@ class Record:
             body = self.body.split(b"\n", skipped)[-1]
         else:
             body = pack_table(self.messages()[skipped:])
-        serial = self.serial + skipped if self.serial >= 0 else -1
-        rest = Record(self.kind, body, self.count - skipped, self.speaker, serial)
-        rest.was_sent = True
-        return rest
+        return Record(self.kind, body, self.count - skipped, self.speaker)
+
+    def before(self, count: int) -> "Record":
+        """Its first `count` messages."""
+        if count >= self.count:
+            return self
+        if self.kind == LINES:
+            body = self.body[: len(self.body) - len(self.after(count).body)]
+        else:
+            body = pack_table(self.messages()[:count])
+        return Record(self.kind, body, count, self.speaker)
+
+    def pieces(self, size: int) -> list["Record"]:
+        """The same messages, in records of about `size` bytes."""
+        if self.count < 2:
+            return [self]
+        if self.kind == LINES:
+            return [of_lines(run, self.speaker) for run in runs_of_lines(self.body, size)]
+        runs = runs_of_messages(self.messages(), size)
+        return [Record(MESSAGES, pack_table(run), len(run), self.speaker) for run in runs]
+
+
+def runs_of_lines(data: bytes, size: int) -> Iterator[bytes]:
+    """Cut at the first line end behind each `size` bytes."""
+    start = 0
+    while start < len(data):
+        stop = data.find(b"\n", start + size) + 1 or len(data)
+        yield data[start:stop]
+        start = stop
+
+
+def runs_of_messages(messages: list[bytes], size: int) -> Iterator[list[bytes]]:
+    """Runs of at most `size` bytes, or of one message."""
+    ends = list(itertools.accumulate(map(len, messages), initial=0))
+    start = 0
+    while start < len(messages):
+        stop = bisect_right(ends, ends[start] + size, start + 2) - 1
+        stop = min(stop, start + size // PER_MESSAGE)
+        yield messages[start:stop]
+        start = stop
 
 
 def of_lines(body: bytes, speaker: bytes = b"") -> Record:
@@ -138,57 +164,8 @@ def _unpack_table(body: bytes) -> list[bytes]:
     return list(map(content.read, lengths))
 
 
-class Assembler:
-    """Puts records together from the payloads of DATA frames, copying each body once."""
-
-    __slots__ = ("_fragments", "_needed", "size")
-
-    def __init__(self) -> None:
-        self.clear()
-
-    def clear(self) -> None:
-        self._fragments: list[bytes] = []
-        self._needed = _HEADER.size  # for the next step: the header, and then the whole record
-        self.size = 0  # how much of the next record has arrived
-
-    def feed(self, fragments: list[bytes]) -> Iterator[Record]:
-        for fragment in fragments:
-            held = self._fragments
-            self.size += len(fragment)
-            if held and len(held[-1]) < _TINY_FRAGMENT:  # which keeps the header in one piece, too
-                fragment = held.pop() + fragment
-            held.append(fragment)
-            if self.size >= self._needed:
-                yield from self._take_whole()
-
-    def _take_whole(self) -> Iterator[Record]:
-        """Each record ends within the last fragment, or it would have been taken before."""
-        *earlier, last = self._fragments
-        position = 0  # of the next record in `last`, unless it began earlier
-        while self.size >= _HEADER.size:
-            first = earlier[0] if earlier else last
-            kind, speaker_size, count, body_size = _HEADER.unpack_from(first, position)
-            if body_size > MAX_BODY:
-                raise ProtocolError(f"it sent a record of {body_size} bytes")
-            start = position + _HEADER.size + speaker_size
-            self._needed = start + body_size - position
-            if self.size < self._needed:
-                break
-            speaker = first[position + _HEADER.size : start]
-            self.size -= self._needed
-            position = len(last) - self.size
-            if earlier:
-                body = b"".join(
-                    [memoryview(first)[start:], *earlier[1:], memoryview(last)[:position]]
-                )
-            else:
-                body = last[start:position]
-            earlier, self._needed = [], _HEADER.size
-            yield _checked(Record(kind, body, count, speaker))
-        self._fragments = [*earlier, last[position:]] if self.size else []
-
-
-def _checked(record: Record) -> Record:
+def checked(record: Record) -> Record:
+    """For a record from a peer. Raises ProtocolError."""
     if record.kind == LINES:
         is_sound = 0 < record.count <= len(record.body)
         if len(record.body) > _MAX_COUNT:  # or it could not hold too many
@@ -202,28 +179,3 @@ def _checked(record: Record) -> Record:
     if not is_sound or record.count > _MAX_COUNT:
         raise ProtocolError("it sent a record with an impossible count")
     return record
-
-
-# The plain members of a room come for the same record one after another.
-@functools.lru_cache(maxsize=2)
-def as_plain_frames(record: Record) -> bytes:
-    """The record as a v3 peer takes it: a MSG for each message, or a DELIVER if it is relayed."""
-    if not record.count:
-        return b""
-    prefix = record.speaker.replace(b"\0", b"?") + b"\0" if record.speaker else b""
-    limit = frames.MAX_PAYLOAD - len(prefix)
-    texts = record.messages()
-    if max(map(len, texts)) > limit:
-        texts = [piece for text in texts for piece in _pieces(text, limit)]
-    if prefix:
-        return frames.frame_each(frames.DELIVER, [prefix + text for text in texts])
-    return frames.frame_each(frames.MSG, texts)
-
-
-def _pieces(text: bytes, limit: int) -> Iterator[bytes]:
-    start = 0
-    while len(text) - start > limit:
-        end = frames.character_boundary(text, start + limit)
-        yield text[start:end]
-        start = end
-    yield text[start:]

@@ -1,12 +1,17 @@
 import asyncio
+import contextlib
+import functools
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
+import trio
 
 import chatterd_trio as ct
 from chatterd_trio import blocking
-from processes import eventually
+from processes import PATIENCE, eventually
 
 
 def texts(endpoint, count):
@@ -54,12 +59,14 @@ def test_only_what_the_caller_has_moved_past_is_confirmed(pair):
     eventually(lambda: link.statistics().unconfirmed_messages == 6)
 
 
-def test_leaving_confirms_no_message_that_the_caller_never_saw():
+def test_leaving_confirms_no_message_that_the_caller_has_not_passed():
     with blocking.listen("127.0.0.1:0", name="A") as hub:
         hub.send_batch(map(str, range(10)))
-        for expected in ("012", "3456789"):
+        for expected in ("012", "23456789"):
             with blocking.connect(f"A@{hub.address}", name="B") as link:
                 assert texts(link, len(expected)) == list(expected)
+        assert hub.statistics().unconfirmed_messages == 1
+        hub.abandon()
 
 
 def test_errors_come_out_as_themselves(pair):
@@ -100,3 +107,96 @@ def test_an_interrupted_receive_loses_nothing(pair):
     eventually(lambda: hub.statistics().messages_received)
     link.send("two")
     assert texts(hub, 2) == ["one", "two"]
+
+
+@pytest.mark.parametrize("how", ["leaving", "finish"])
+def test_a_thread_that_sends_beside_the_end_loses_nothing(how):
+    accepted, got = [], []
+
+    def send(link):
+        with contextlib.suppress(trio.ClosedResourceError):
+            while True:
+                link.send(text := str(len(accepted)))
+                accepted.append(text)
+
+    def take(hub):
+        for event in hub:
+            if isinstance(event, ct.Finished):
+                break
+            got.extend([event.text] if isinstance(event, ct.Message) else [])
+
+    with blocking.listen("127.0.0.1:0", name="A") as hub:
+        threads = [threading.Thread(target=take, args=[hub])]
+        with blocking.connect(f"A@{hub.address}", name="B") as link:
+            threads.append(threading.Thread(target=send, args=[link]))
+            for thread in threads:
+                thread.start()
+            eventually(lambda: len(got) > 5000)
+            if how == "finish":
+                link.finish()
+        for thread in threads:
+            thread.join()
+    assert got == accepted
+
+
+def test_every_call_after_the_block_says_that_it_is_closed(nobody):
+    with blocking.connect(f"A@{nobody}", name="B") as link:
+        pass
+    calls = [link.statistics, link.confirm, link.redial_now, link.flush, link.finish, link.abandon]
+    calls += [link.receive, link.receive_batch]
+    calls += [
+        functools.partial(send, b"x") for send in (link.send, link.send_nowait, link.send_lines)
+    ]
+    for call in calls:
+        with pytest.raises(trio.ClosedResourceError):
+            call()
+
+
+PROGRAMS = {
+    "open at exit": "link = block.__enter__(); send(link)",
+    "open in a daemon thread": """
+def work():
+    with block as link:
+        send(link); done.set(); threading.Event().wait()
+done = threading.Event(); threading.Thread(target=work, daemon=True).start(); done.wait()
+""",
+    "sys.exit": "with block as link:\n    send(link); sys.exit(0)",
+    "fork": """
+with block as link:
+    send(link)
+    if not os.fork():
+        try:
+            link.send("lost")
+        except RuntimeError as error:
+            sys.exit("open a link in the child" not in str(error))
+        sys.exit(1)
+    assert os.wait()[1] == 0
+""",
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_that_ends_has_delivered(listen, name):
+    a = listen("--raw")
+    opening = f"""
+import os, sys, threading
+from chatterd_trio import blocking
+block = blocking.connect("A@{a.address}", name="B")
+def send(link):
+    for number in range(1000):
+        link.send(str(number))
+"""
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", opening + PROGRAMS[name]]
+    result = subprocess.run(command, capture_output=True, timeout=PATIENCE)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert a.out.split() == list(map(str, range(1000)))
+    a.says("finished")
+
+
+def test_a_link_that_is_open_at_exit_waits_no_longer_than_its_linger(nobody):
+    program = f"""
+from chatterd_trio import blocking
+blocking.connect("A@{nobody}", name="B", linger=0.1).__enter__().send("lost")
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=PATIENCE)
+    assert b"1 of the messages sent were not confirmed" in result.stderr

@@ -5,7 +5,7 @@ import trio
 
 import chatterd_trio as ct
 import wire
-from chatterd_trio.link import inbox
+from chatterd_trio.core import incoming
 from chatterd_trio.wire import frames
 from chatterd_trio.wire.control import Greeting, Resume, Start
 from scenes import HandPeer, now, scene
@@ -197,7 +197,7 @@ async def test_a_lone_peer_may_hold_the_listener_up_for_ever(s):
 @pytest.mark.parametrize("stall", ["reading", "network"])
 @scene
 async def test_among_several_a_stalled_peer_is_dropped_and_both_ends_count_the_gap(s, stall):
-    a = await s.listener(buffer_bytes=20_000)
+    a = await s.listener(buffer_bytes=20_000, stall=3)
     slow, quick = await s.connector("S", backoff=20, max_backoff=20), await s.connector("Q")
     await s.settle()
     slow.pause() if stall == "reading" else s.network.connections[0].black_hole()
@@ -217,7 +217,7 @@ async def test_among_several_a_stalled_peer_is_dropped_and_both_ends_count_the_g
 
 @scene
 async def test_a_slow_peer_that_keeps_taking_is_not_dropped(s):
-    a = await s.listener(buffer_bytes=20_000)
+    a = await s.listener(buffer_bytes=20_000, stall=3)
     slow, _ = await s.connector("S", read=False), await s.connector("Q")
     await s.settle()
     s.nursery.start_soon(flood, a, 60)
@@ -229,7 +229,7 @@ async def test_a_slow_peer_that_keeps_taking_is_not_dropped(s):
 
 @scene
 async def test_a_peer_on_a_slow_line_is_not_dropped_within_a_long_message(s):
-    a, slow = await s.pair(buffer_bytes=20_000)
+    a, slow = await s.listener(buffer_bytes=20_000, stall=3), await s.connector()
     (await s.client(wire.join("P"))).keep_pinging()  # what is written to it counts as confirmed
     s.network.rate = 10_000
     for _ in range(2):
@@ -344,7 +344,7 @@ async def test_a_once_listener_outlasts_its_own_slow_reader(s):
 
 @scene
 async def test_our_own_stall_gets_no_peer_dropped(s):
-    a = await s.listener(buffer_bytes=20_000, timeout=3)
+    a = await s.listener(buffer_bytes=20_000, stall=3)
     slow, _ = await s.connector("S", read=False, timeout=60), await s.connector("Q", timeout=60)
     await s.settle()
     s.nursery.start_soon(flood, a, 60)
@@ -361,7 +361,7 @@ async def test_our_own_stall_gets_no_peer_dropped(s):
 @scene
 async def test_a_plain_peer_that_reads_slowly_is_not_dropped(s):
     s.network.buffer_bytes = 10_000
-    a, _ = await s.pair(buffer_bytes=100_000)
+    a, _ = await s.listener(buffer_bytes=100_000, stall=3), await s.connector()
     peer = await s.client(wire.join("P"), read=False)
     peer.keep_pinging()
     s.nursery.start_soon(flood, a, 3, 600_000)
@@ -394,7 +394,7 @@ async def test_a_connector_cannot_claim_a_gap(s):
 
 @scene
 async def test_plain_peers_that_come_and_go_cannot_fill_memory(s, monkeypatch):
-    monkeypatch.setattr(inbox, "_MAX_OVERFILL", 10_000)
+    monkeypatch.setattr(incoming, "_MAX_OVERFILL", 10_000)
     a = await s.listener(read=False, buffer_bytes=10_000)
     for _ in range(50):
         await s.client(wire.join("P"), wire.msg(bytes(4000)), b"not a frame")

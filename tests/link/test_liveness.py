@@ -3,7 +3,7 @@ import trio
 
 import chatterd_trio as ct
 import wire
-from chatterd_trio.link import listener
+from chatterd_trio.runtime import accept
 from chatterd_trio.testing import FakeClocks
 from scenes import HandPeer, now, scene
 
@@ -80,7 +80,7 @@ async def test_a_silent_or_dripping_client_is_closed_after_one_timeout_while_oth
 
 @scene
 async def test_connections_that_have_not_joined_displace_only_each_other(s, monkeypatch):
-    monkeypatch.setattr(listener, "MAX_UNJOINED", 3)
+    monkeypatch.setattr(accept, "MAX_UNJOINED", 3)
     a, _ = await s.pair()
     strangers = [await s.client() for _ in range(5)]
     await s.connector("C")

@@ -33,7 +33,7 @@ async def test_what_one_says_goes_to_all_the_others(s):
     assert heard(a) == [("P", "from P"), ("B", "from B")]
     assert heard(b) == [("P", "from P"), ("A", "from A")]
     assert heard(c) == [("P", "from P"), ("B", "from B"), ("A", "from A")]
-    assert (plain.payloads(wire.DELIVER), plain.payloads(wire.MSG)) == ([b"B\0from B"], [b"from A"])
+    assert plain.payloads(wire.MSG) == [b"B: from B", b"from A"]
 
 
 @scene
@@ -65,7 +65,7 @@ async def test_a_member_who_resumes_gets_what_was_said_meanwhile(s):
 
 
 @scene
-async def test_a_stalled_member_holds_the_room_up_for_one_timeout(s):
+async def test_a_stalled_member_holds_the_room_up_for_ten_timeouts(s):
     a, b, c = await open_room(s, buffer_bytes=10_000)
     stalled = await s.connector("S", read=False)
     await s.settle()
@@ -73,11 +73,11 @@ async def test_a_stalled_member_holds_the_room_up_for_one_timeout(s):
         await b.send("x" * 1000)
         await b.flush()
     await s.settle()
-    assert (now(), len(c.texts), len(a.events(ct.Dropped))) == (3, 300, 1)
+    assert (now(), len(c.texts), len(a.events(ct.Dropped))) == (30, 300, 1)
     stalled.read_on()
     await s.settle()
     assert len(stalled.texts) + stalled.events(ct.Gap)[0].count == 300
-    assert presence(stalled)[-1] == (3, "present", "B", "C")
+    assert presence(stalled)[-1] == (30, "present", "B", "C")
 
 
 @scene

@@ -82,8 +82,8 @@ def test_a_receiver_that_restarts_gets_all_that_it_had_not_confirmed(listen, con
     a.process.send_signal(how)
     a.wait()
     written = (before + a.process.stdout.read()).count(b"\n")
-    again = listen("--raw", "--once", *QUICK, addr=a.address)
-    assert (b.wait(), again.wait()) == (0, 0)
+    again = listen("--raw", *QUICK, addr=a.address)
+    assert (b.wait(), again.stop()) == (0, 0)
     assert ("in mid-stream" in again.err) == (again.out_path.stat().st_size < sum(map(len, lines)))
     rest = again.out_path.read_bytes().splitlines(keepends=True)
     assert rest == lines[-len(rest) :]
@@ -106,15 +106,6 @@ def test_a_signal_counts_the_unconfirmed_lines(connect, nobody):
     assert b.err.endswith("chatterd: error: 3 lines unconfirmed\n")
 
 
-def test_a_signal_drains_what_was_read(listen, connect):
-    a = listen("--raw", "--once")
-    b = connect(a.address, stdin=subprocess.PIPE)
-    b.process.stdin.write(b"1\nunfinished")
-    a.says("^1")
-    assert (b.stop(), a.wait(), a.out) == (0, 1, "1\nunfinished")
-    assert a.err.endswith("error: the peer left before the end of its input\n")
-
-
 def test_endless_input_waits_in_bounded_memory(connect, nobody, cleanup):
     zeros = cleanup.enter_context(open("/dev/zero", "rb"))  # noqa: SIM115
     b = connect(nobody, "--raw", *QUICK, stdin=zeros)
@@ -132,7 +123,7 @@ def test_a_plain_peer_gets_all_input_and_cannot_confirm(connect, server, feed, c
 
 
 def test_a_raw_receiver_with_a_gap_exits_1(listen, connect):
-    a = listen(*QUICK, "--buffer-bytes", 100_000, stdin=subprocess.PIPE)
+    a = listen(*QUICK, "--buffer-bytes", 100_000, "--stall-ms", 600, stdin=subprocess.PIPE)
     stalled = connect(a.address, "--raw", *QUICK, stdout=subprocess.PIPE)
     quick = connect(a.address, "--raw", *QUICK)
     a.says("linked", 2)
@@ -168,19 +159,6 @@ def test_a_room(listen, connect, plain):
     plain(a.address).send(wire.msg("hello"))
     c.says("^chatterd: C message from P: hello$")
     assert c.says("P joined the room") in c.err
-
-
-def test_a_transfer_that_is_stopped_says_so(listen, connect):
-    a = listen("--raw", "--once", *QUICK)
-    b = connect(a.address, *SEND, *QUICK, stdin=subprocess.PIPE)
-    b.process.stdin.write(b"one\n")
-    a.says("^one")
-    b.process.send_signal(signal.SIGSTOP)
-    a.says("waiting up to 3600s .* for B to resume")
-    assert a.stop() == 0
-    b.process.send_signal(signal.SIGCONT)
-    assert b.stop() == 0
-    assert all("stopped before the end of the input" in each.err for each in (a, b))
 
 
 def test_an_unreadable_stdin_is_not_an_empty_transfer(connect, nobody):

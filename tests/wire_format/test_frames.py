@@ -16,7 +16,7 @@ def decode(chunks):
     try:
         for chunk in chunks:
             for kind, payloads in decoder.feed(chunk):
-                found += [(kind, payload) for payload in payloads]
+                found += [(kind, bytes(payload)) for payload in payloads]
     except ProtocolError:
         return merged(found), True
     return merged(found), False
@@ -73,7 +73,10 @@ def test_long_runs_of_messages_take_a_short_cut_to_the_same_result(texts, more, 
 def test_data_is_framed_whatever_its_pieces(sizes):
     pieces = [bytes([index]) * size for index, size in enumerate(sizes)]
     framed = frames.frame_data(pieces, sum(sizes), after=wire.ping())
-    assert decode([framed]) == ([(frames.PING, b""), (frames.DATA, b"".join(pieces))], False)
+    assert decode([b"".join(framed)]) == (
+        [(frames.PING, b""), (frames.DATA, b"".join(pieces))],
+        False,
+    )
 
 
 @given(some_frames, st.binary(), cuts)
@@ -112,7 +115,7 @@ def test_data_comes_out_before_its_frame_is_whole():
 )
 def test_control_payloads_allow_later_fields_and_refuse_missing_ones(value):
     payload = value.encode()[6:]
-    assert type(value).parse(payload) == type(value).parse(payload + b"more") == value
+    assert type(value).parse(payload) == type(value).parse(payload + b"\0\0\0\0more") == value
     with pytest.raises(ProtocolError):
         type(value).parse(payload[:-1])
 

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 import wire
 from chatterd_trio import LineBuffer
 from chatterd_trio.wire import records
+from chatterd_trio.wire.assembler import Assembler
 from chatterd_trio.wire.frames import ProtocolError
+from chatterd_trio.wire.plain import as_plain_frames
 
 awkward = st.lists(st.sampled_from([b"\n", b"\r", b"\r\n", b"a", b"\0", "é".encode()])).map(
     b"".join
@@ -17,7 +19,7 @@ awkward = st.lists(st.sampled_from([b"\n", b"\r", b"\r\n", b"a", b"\0", "é".enc
 
 
 def through_the_wire(record):
-    assembler = records.Assembler()
+    assembler = Assembler()
     [result] = [
         each for byte in record.header + record.body for each in assembler.feed([bytes([byte])])
     ]
@@ -49,7 +51,7 @@ def test_records_survive_any_fragmenting(sizes, steps):
     ]
     stream, assembler, got = (
         io.BytesIO(b"".join(r.header + r.body for r in sent)),
-        records.Assembler(),
+        Assembler(),
         [],
     )
     for step in itertools.cycle(steps):
@@ -80,7 +82,7 @@ def test_malformed_records_are_refused(kind, count, body):
 
 def test_an_oversized_record_is_refused_at_its_header():
     with pytest.raises(ProtocolError):
-        list(records.Assembler().feed([b"\1\0\0\0\0\1\xff\xff\xff\xff"]))
+        list(Assembler().feed([b"\1\0\0\0\0\1\xff\xff\xff\xff"]))
 
 
 @pytest.mark.parametrize("count", [1, 4])
@@ -92,7 +94,7 @@ def test_a_false_count_of_lines_is_made_true_and_not_passed_on(count):
 @pytest.mark.parametrize("lead", ["", "x", "xx", "xxx"])
 def test_a_plain_peer_gets_a_long_line_in_whole_characters(lead):
     line = lead + "😀" * 40_000
-    found = wire.pop_frames(bytearray(records.as_plain_frames(records.of_lines(line.encode()))))
+    found = wire.pop_frames(bytearray(as_plain_frames(records.of_lines(line.encode()))))
     assert [kind for kind, _ in found] == [wire.MSG] * 3
     assert "".join(payload.decode() for _, payload in found) == line
 

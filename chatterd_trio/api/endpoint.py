@@ -1,0 +1,331 @@
+"""The API that connectors and listeners share."""
+
+import functools
+import os
+import weakref
+from collections.abc import Awaitable, Iterable
+from typing import Self
+
+import trio
+from trio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
+
+from ..core.batching import (
+    Sendable,
+    cut_between_lines,
+    cut_between_messages,
+    encode_batch,
+    encode_message,
+    size_of,
+)
+from ..core.events import Batch, Event, Notice, Reason
+from ..core.flush import Flush, give_up
+from ..core.link import Link
+from ..core.node import Life
+from ..core.peer import Peer
+from ..core.session import Phase
+from ..core.statistics import PeerStatistics, Statistics, count_owed, count_own
+from ..runtime.station import Station
+from ..runtime.trace import is_tracing
+from ..runtime.waking import TURN, turn_clock
+from ..wire.records import PER_MESSAGE
+from .errors import unconfirmed_error
+
+_endpoints: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
+
+
+def _disown_all() -> None:
+    for endpoint in _endpoints:
+        endpoint._disown()
+
+
+os.register_at_fork(after_in_child=_disown_all)
+
+
+class Endpoint:
+    """One end of any number of links: send on it, and iterate over it for events.
+
+    Any number of tasks may send; one at a time may receive. Every call that waits can be cancelled,
+    and then has sent or taken nothing. On a listener, `to` names one peer and None means all.
+    """
+
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._node = node = station.node
+        self._batch = node.outgoing.batch
+        self._inbox = node.inbox
+        self._clock = turn_clock()
+        self._turn_ends = self._clock() + TURN
+        self._flushing = trio.Lock()
+        self._is_inherited = False
+        _endpoints.add(self)
+
+    @property
+    def name(self) -> str:
+        """Our own name, as peers see it."""
+        return self._node.terms.name
+
+    # Sending
+
+    async def send(self, message: Sendable, *, to: Peer | None = None) -> None:
+        """Queue a message, waiting while the buffer is full. Text goes as UTF-8.
+
+        Raises trio.ClosedResourceError after `finish`, or once the block is being left.
+        """
+        data = message if type(message) is bytes else encode_message(message)
+        await checkpoint_if_cancelled()
+        if not self._batch.extend(to, data):
+            size = len(encode_message(data)) + PER_MESSAGE
+            target = self._target(to)
+            if self._node.backpressure.obstacle(target, size):
+                target = await self._wait_for_room(to, size)
+            self._add_one(target, to, data, size)
+        if self._clock() >= self._turn_ends:
+            await self._end_turn()
+
+    def send_nowait(self, message: Sendable, *, to: Peer | None = None) -> None:
+        """Like `send`, but raises trio.WouldBlock in place of waiting."""
+        data, backpressure = encode_message(message), self._node.backpressure
+        if is_tracing.get() or self._batch.extend(to, data):
+            return
+        size, target = len(data) + PER_MESSAGE, self._target(to)
+        if obstacle := backpressure.obstacle(target, size):
+            backpressure.make_room(obstacle, target, self._station.now())
+            self._station.carry_out_soon()
+            if backpressure.obstacle(target, size):
+                raise trio.WouldBlock
+        self._add_one(target, to, data, size)
+
+    def _add_one(self, target: Link | None, to: Peer | None, data: bytes, size: int) -> None:
+        node = self._node
+        node.outgoing.add(target, [data], size, self._station.now(), lines=False)
+        self._station.carry_out_send(target)
+        if self._batch.size:
+            self._batch.allow(to, node.backpressure.free_bytes(target))
+
+    async def send_batch(self, messages: Iterable[Sendable], *, to: Peer | None = None) -> None:
+        """Queue all the messages or none. Together they may overfill the buffer."""
+        items = encode_batch(messages)
+        await checkpoint_if_cancelled()
+        self._add_batch(await self._wait_for_room(to, size_of(items)), items)
+        if self._clock() >= self._turn_ends:
+            await self._end_turn()
+
+    def _add_batch(self, target: Link | None, items: list[bytes]) -> None:
+        for run, size in cut_between_messages(items):
+            self._node.outgoing.add(target, run, size, self._station.now(), lines=False)
+        self._station.carry_out_send(target)
+
+    async def send_lines(self, data: bytes, *, to: Peer | None = None) -> None:
+        """Queue each line of `data` as a message, all or none. This is the fastest way to send.
+
+        The last line counts even without LF. `Batch.raw` gives the receiver the very same bytes.
+        With no data, it only waits until the buffer has room.
+        """
+        if isinstance(data, str):
+            raise TypeError("send_lines takes bytes; encode the text first")
+        runs = cut_between_lines(data)
+        await checkpoint_if_cancelled()
+        target = await self._wait_for_room(to, len(data))
+        if runs:
+            for run in runs:
+                self._node.outgoing.add(target, [run], len(run), self._station.now(), lines=True)
+            self._station.carry_out_send(target)
+        if self._clock() >= self._turn_ends:
+            await self._end_turn()
+
+    def _target(self, to: Peer | None) -> Link | None:
+        self._check_process()
+        if self._node.life is not Life.OPEN:
+            raise trio.ClosedResourceError("this endpoint sends no more messages")
+        try:
+            return self._node.role.target(to, self._station.now())
+        except (KeyError, TypeError):
+            raise ValueError(
+                f"`to` must be a Peer from this endpoint's events, not {to!r}"
+            ) from None
+
+    def _wait_for_room(self, to: Peer | None, size: int) -> Awaitable[Link | None]:
+        return self._station.wait_for_room(functools.partial(self._target, to), size)
+
+    async def _end_turn(self) -> None:
+        await cancel_shielded_checkpoint()
+        self._turn_ends = self._clock() + TURN
+
+    def _disown(self) -> None:
+        self._is_inherited = True
+        self._batch.forbid()
+
+    def _check_process(self) -> None:
+        if self._is_inherited:
+            raise RuntimeError(
+                "this link belongs to the parent process and does not run after a fork:"
+                " open a link in the child"
+            )
+
+    # Waiting for confirmation
+
+    async def flush(self) -> None:
+        """Wait until all that was sent so far is confirmed, or for a plain peer, written.
+
+        It waits through any outage. Raises UnconfirmedError if the endpoint closes first, or if
+        messages for one peer have been dropped since the last flush.
+        """
+        self._check_process()
+        flush = Flush(self._node.outgoing, self._station.now())
+        self._station.carry_out_soon()
+        # Flushes end in the order in which they began, so only the first needs waking.
+        async with self._flushing:
+            await self._wait_for(flush)
+
+    async def finish(self) -> None:
+        """Declare the end of input, and wait through any outage until all of it is confirmed.
+
+        Later sends raise. Receiving goes on, except from a plain peer: that one can only be told by
+        closing. If this is cancelled, the end stays declared. Raises UnconfirmedError like `flush`.
+        """
+        self._check_process()
+        await trio.lowlevel.checkpoint()
+        await self._wait_for(self._declare_end())
+        await self._close_plain_sessions()
+
+    def _declare_end(self) -> Flush:
+        node, now = self._node, self._station.now()
+        node.stop_sending()
+        node.outgoing.end(now)
+        self._station.carry_out()
+        return Flush(node.outgoing, now, to_end=True)
+
+    async def _wait_for(self, flush: Flush) -> None:
+        node, station = self._node, self._station
+        await station.wait_until(lambda: flush.is_done() or node.life >= Life.CLOSED)
+        station.carry_out_soon()
+        if not flush.is_done():
+            raise unconfirmed_error(give_up(node.outgoing, station.now()))
+        if lost := node.outgoing.losses.take():
+            raise unconfirmed_error(lost)
+
+    async def _close_plain_sessions(self) -> None:
+        """This waits until their far kernels have everything."""
+        node, station = self._node, self._station
+        plain = [each for each in node.switchboard.sessions if each.phase is Phase.PLAIN]
+        for session in plain:
+            node.switchboard.part(session, Reason.CLOSED, "", station.now())
+        station.carry_out()
+        await station.wait_until(lambda: all(each.phase is Phase.ENDED for each in plain))
+        if node.role.dials and any(link.peer.plain for link in node.role.links()):
+            node.close(station.now())
+            station.carry_out()
+
+    # Receiving
+
+    async def receive(self) -> Event:
+        """Confirm what was taken before, and take the next event.
+
+        Raises trio.EndOfChannel when the endpoint is closed and every event has been taken.
+        """
+        return await self._next(trio.EndOfChannel)
+
+    async def receive_batch(self) -> list[Batch | Notice]:
+        """Like `receive`, but take all that has arrived, up to about 1 MiB, in batches."""
+        await self._wait_for_event(trio.EndOfChannel)
+        return self._inbox.take_batch()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __anext__(self) -> Awaitable[Event]:
+        return self._next(StopAsyncIteration)
+
+    async def _next(self, end: type[Exception]) -> Event:
+        if self._clock() < self._turn_ends:
+            try:
+                await checkpoint_if_cancelled()
+            except trio.Cancelled:
+                self.confirm()
+                raise
+            if (message := next(self._inbox.messages, None)) is not None:
+                if not self._station.has_chores:
+                    self._station.carry_out_soon()  # which confirms those before it
+                return message
+        await self._wait_for_event(end)
+        return self._inbox.take()
+
+    async def _wait_for_event(self, end: type[Exception]) -> None:
+        inbox, station = self._inbox, self._station
+        self._check_process()
+        has_confirmed = self._node.incoming.confirm()
+        if inbox.has_events:
+            station.carry_out_soon()
+            if self._clock() >= self._turn_ends:
+                await self._end_turn()
+            await checkpoint_if_cancelled()
+        elif has_confirmed:
+            station.carry_out()
+        while not inbox.has_events:
+            if self._node.life >= Life.CLOSED:
+                await trio.lowlevel.checkpoint()
+                raise end
+            await station.arrival.wait()
+            self._turn_ends = self._clock() + TURN
+
+    def confirm(self, count: int | None = None) -> None:
+        """Confirm the messages taken so far, or the oldest `count` of them, without taking more."""
+        if count is not None and count < 0:
+            raise ValueError(f"count must not be negative, not {count}")
+        self._check_process()
+        incoming = self._node.incoming
+        if count is not None:
+            incoming.confirm_passed()
+        if incoming.confirm(count):
+            self._station.carry_out_soon()
+
+    # The rest
+
+    def statistics(self) -> Statistics:
+        """A snapshot, at a cost that grows with the peers and not with what they are owed."""
+        station, node = self._station, self._node
+        now = station.now()
+        own = count_own(node.outgoing, now)
+        peers = tuple(self._peer_statistics(link, now) for link in node.role.links())
+        round_trips = [peer.round_trip for peer in peers if peer.round_trip is not None]
+        return Statistics(
+            links=len(node.outgoing.connected),
+            messages_received=node.incoming.messages,
+            bytes_received=node.incoming.bytes,
+            timeouts=node.switchboard.timeouts,
+            reconnects=node.role.reconnects,
+            round_trip=max(round_trips, default=None),
+            loop_lag=station.heartbeat.lag,
+            max_loop_lag=station.heartbeat.max_lag,
+            missed_heartbeats=station.heartbeat.missed,
+            wall_steps=station.wall_steps,
+            events_discarded=node.inbox.discarded,
+            next_dial_in=self._next_dial_in(now),
+            peers=peers,
+            **own,
+        )
+
+    def _peer_statistics(self, link: Link, now: float) -> PeerStatistics:
+        session = self._node.switchboard.by_link.get(link)
+        return PeerStatistics(
+            peer=link.peer,
+            linked=session is not None,
+            round_trip=session.flow.round_trip if session and session.flow else None,
+            silence=self._station.outlets[session].silence.used(now) if session else None,
+            unconfirmed_messages=count_owed(self._node.outgoing, link),
+        )
+
+    def _next_dial_in(self, now: float) -> float | None:
+        return None
+
+    async def wait_closed(self) -> None:
+        """Wait until the endpoint has given up, served its one link, or been abandoned."""
+        await self._station.closed.wait()
+
+    async def abandon(self) -> None:
+        """Close now, without a flush or an end of input. Leaving the block then raises nothing.
+
+        Peers get the last confirmations. `statistics()` says what stays unconfirmed.
+        """
+        self._check_process()
+        await self._station.part()

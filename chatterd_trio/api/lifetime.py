@@ -1,0 +1,128 @@
+"""The block in which an endpoint lives, and the ways out of it."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Final
+
+import trio
+
+from ..core.flush import Flush, give_up
+from ..core.losses import Unconfirmed
+from ..core.node import Life
+from ..core.statistics import count_own
+from ..runtime.station import Station
+from .endpoint import Endpoint
+from .errors import unconfirmed_error
+
+_BRIEF_FLUSH: Final = 1.0
+
+
+@contextlib.asynccontextmanager
+async def running(endpoint: Endpoint, *tasks: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Run the endpoint's tasks around the user's block."""
+    station = endpoint._station
+    error: BaseException | None = None
+    async with trio.open_nursery() as nursery:
+        for task in (station.do_chores, *tasks):
+            nursery.start_soon(task)
+        try:
+            try:
+                yield
+            except BaseException as caught:
+                if not _is_made_of(caught, _forbids_waiting):
+                    # Under a cancellation this gets no time, and must not hide the exception.
+                    with contextlib.suppress(trio.Cancelled):
+                        is_normal = _is_made_of(caught, _is_clean_exit)
+                        await (_leave(endpoint) if is_normal else _leave_in_haste(station))
+                    _note_what_is_left(station, caught)
+                raise
+            await _leave(endpoint)
+        except BaseException as caught:
+            error = caught  # raised outside, so that the nursery does not wrap it in a group
+        station.cut_off()
+        nursery.cancel_scope.shield = True
+        nursery.cancel_scope.cancel()
+    if error is not None:
+        raise error
+
+
+def _is_made_of(error: BaseException, is_it: Callable[[BaseException], bool]) -> bool:
+    """A nursery within the block wraps whatever leaves it."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(_is_made_of(each, is_it) for each in error.exceptions)
+    return is_it(error)
+
+
+def _is_clean_exit(error: BaseException) -> bool:
+    return isinstance(error, SystemExit) and error.code in (0, None)
+
+
+def _forbids_waiting(error: BaseException) -> bool:
+    return isinstance(error, trio.Cancelled | GeneratorExit)
+
+
+async def _leave(endpoint: Endpoint) -> None:
+    station = endpoint._station
+    node = station.node
+    if node.life is Life.PARTED:
+        return
+    if not node.inbox.has_unread_drop:
+        node.outgoing.losses.take()  # the user has been told of these
+    is_flushed = await _flush_while_there_is_progress(station)
+    lost: Unconfirmed = (
+        node.outgoing.losses.take() if is_flushed else give_up(node.outgoing, station.now())
+    )
+    if is_flushed and node.life < Life.CLOSED:
+        with trio.move_on_after(node.terms.linger):
+            await _take_leave(endpoint)
+    await station.part()
+    if lost:
+        raise unconfirmed_error(lost)
+
+
+def _begin_last_flush(station: Station) -> Flush:
+    """From here on a send raises, so none can come too late for the flush."""
+    station.node.stop_sending()
+    flush = Flush(station.node.outgoing, station.now())
+    station.node.incoming.confirm_passed()
+    station.carry_out()
+    return flush
+
+
+async def _flush_while_there_is_progress(station: Station) -> bool:
+    node, flush = station.node, _begin_last_flush(station)
+    since = station.now()
+    while True:
+        with trio.move_on_at(since + node.terms.linger):
+            await station.wait_until(lambda: flush.is_done() or node.life >= Life.CLOSED)
+            return flush.is_done()
+        if (progress_at := flush.progress_at()) <= since:
+            return False
+        since = progress_at
+
+
+async def _take_leave(endpoint: Endpoint) -> None:
+    """With everything confirmed: end the input, and stay until those who finished have heard."""
+    station = endpoint._station
+    node, role = station.node, station.node.role
+    if role.owes_end:
+        end = endpoint._declare_end()
+        await station.wait_until(
+            lambda: end.is_done() or not role.owes_end or node.life >= Life.CLOSED
+        )
+        await endpoint._close_plain_sessions()
+    await station.wait_until(lambda: not role.awaits_goodbyes)
+
+
+async def _leave_in_haste(station: Station) -> None:
+    node = station.node
+    if node.life is not Life.PARTED:
+        flush = _begin_last_flush(station)
+        with trio.move_on_after(min(_BRIEF_FLUSH, node.terms.linger)):
+            await station.wait_until(lambda: flush.is_done() or node.life >= Life.CLOSED)
+        await station.part()
+
+
+def _note_what_is_left(station: Station, error: BaseException) -> None:
+    if count := count_own(station.node.outgoing, station.now())["unconfirmed_messages"]:
+        error.add_note(f"chatterd-trio: {count} of the messages sent were not confirmed")

@@ -1,0 +1,74 @@
+"""The listening role, as users see it."""
+
+import contextlib
+import functools
+import os
+from collections.abc import AsyncIterator
+from typing import Final, Unpack
+
+from ..core.events import Listening
+from ..core.identity import Identity
+from ..core.node import new_listener
+from ..runtime.accept import Acceptor
+from ..runtime.station import Station
+from ..transport.address import Address
+from .endpoint import Endpoint
+from .lifetime import running
+from .settings import Options, Settings, check_count, check_seconds
+
+DEFAULT_MAX_PEERS: Final = 16384
+
+
+class Listener(Endpoint):
+    """What `listen` gives: an endpoint with a link to each peer that has joined."""
+
+    def __init__(self, station: Station, address: Address) -> None:
+        super().__init__(station)
+        self._address = address
+
+    @property
+    def address(self) -> str:
+        """The address really bound, as HOST:PORT."""
+        return str(self._address)
+
+
+def listen(
+    address: str,
+    *,
+    name: str,
+    relay: bool = False,
+    max_peers: int = DEFAULT_MAX_PEERS,
+    keep_absent: float = 3600.0,
+    stall: float | None = None,
+    **options: Unpack[Options],
+) -> contextlib.AbstractAsyncContextManager[Listener]:
+    """Take peers on `address`, given as HOST:PORT, for the length of an `async with` block.
+
+    Entering it raises OSError if the address cannot be bound. Leaving it normally waits for
+    confirmation while there is progress, and raises UnconfirmedError after `linger` seconds
+    without. Bad arguments raise ValueError here.
+    """
+    settings = Settings.of(name, Address.parse(address), options)
+    check_count(max_peers=max_peers)
+    check_seconds(keep_absent=keep_absent)
+    if stall is not None:
+        check_seconds(stall=stall)
+
+    @contextlib.asynccontextmanager
+    async def block() -> AsyncIterator[Listener]:
+        node = new_listener(
+            settings.terms(stall=stall),
+            Identity(os.urandom(32)),
+            relay=relay,
+            max_peers=max_peers,
+            keep_absent=keep_absent,
+        )
+        station = Station(node)
+        with contextlib.closing(await settings.network.bind(settings.address)) as port:
+            node.inbox.post(Listening(str(port.address)))
+            listener = Listener(station, port.address)
+            watch_clocks = functools.partial(station.watch_clocks, settings.clocks, lambda: None)
+            async with running(listener, Acceptor(station, port, settings.tls).run, watch_clocks):
+                yield listener
+
+    return block()

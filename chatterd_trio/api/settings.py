@@ -1,0 +1,124 @@
+"""The options that both roles take. docs/library.md explains each."""
+
+import math
+import numbers
+from typing import Final, Self, TypedDict
+
+import attrs
+
+from ..core.terms import Terms
+from ..timing import Clocks
+from ..transport.address import Address, check_name
+from ..transport.tcp import Network, TcpNetwork
+from ..transport.tls import Tls
+from ..wire.control import Feature
+from ..wire.frames import MAX_PAYLOAD, to_bytes
+from .errors import UnprotectedError
+
+_BUFFER_BYTES: Final = 8 << 20
+_MAX_BUFFER_BYTES: Final = 64 << 20
+_STALL_TIMEOUTS: Final = 10
+
+
+class Options(TypedDict, total=False):
+    heartbeat: float
+    timeout: float
+    linger: float
+    buffer_bytes: int | None
+    message: str | None
+    once: bool
+    will_finish: bool
+    raw: bool
+    tls: Tls | None
+    plaintext: bool
+    network: Network
+    clocks: Clocks | None
+
+
+def check_seconds(**values: object) -> None:
+    for option, value in values.items():
+        if not (isinstance(value, int | float) and 0 < value < math.inf) or value is True:
+            raise ValueError(
+                f"{option} must be a positive, finite number of seconds, not {value!r}"
+            )
+
+
+def check_count(**values: object) -> None:
+    for option, value in values.items():
+        if value is True or not (isinstance(value, numbers.Integral) and int(value) > 0):
+            raise ValueError(f"{option} must be an integer from 1, not {value!r}")
+
+
+def check_type(kind: type, what: str, **values: object) -> None:
+    """Each may also be None."""
+    for option, value in values.items():
+        if value is not None and not isinstance(value, kind):
+            raise ValueError(f"{option} must be {what}, not {value!r}")
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Settings:
+    name: str
+    address: Address
+    heartbeat: float = 1.0
+    timeout: float = 3.0
+    linger: float = 10.0
+    buffer_bytes: int | None = None
+    message: str | None = None
+    once: bool = False
+    will_finish: bool = False
+    raw: bool = False
+    tls: Tls | None = None
+    plaintext: bool = False
+    network: Network = attrs.Factory(TcpNetwork)
+    clocks: Clocks | None = None
+
+    @classmethod
+    def of(cls, name: str, address: Address, options: Options) -> Self:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"no such option for this role: {', '.join(sorted(unknown))}")
+        return cls(name=name, address=address, **options)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise ValueError(f"the name must be text, not {self.name!r}")
+        check_name(self.name)
+        check_seconds(heartbeat=self.heartbeat, timeout=self.timeout, linger=self.linger)
+        if self.buffer_bytes is not None:
+            check_count(buffer_bytes=self.buffer_bytes)
+        check_type(str, "text", message=self.message)
+        if (size := len(to_bytes(self.message or ""))) > MAX_PAYLOAD:
+            raise ValueError(
+                f"the message is too long: {size} bytes, and {MAX_PAYLOAD} fit a frame"
+            )
+        check_type(Tls, "a Tls, such as Tls.from_key(FILE)", tls=self.tls)
+        if not (hasattr(self.network, "dial") or hasattr(self.network, "bind")):
+            raise ValueError(f"network must be a Network, not {self.network!r}")
+        if self.tls and self.plaintext:
+            raise ValueError("TLS and plaintext exclude each other")
+        exposed = isinstance(self.network, TcpNetwork) and not self.address.is_loopback
+        if exposed and not (self.tls or self.plaintext):
+            raise UnprotectedError(
+                f"{self.address} is not a loopback address: pass tls=Tls.from_key(FILE) to protect"
+                " the link, or plaintext=True to do without"
+            )
+
+    def terms(self, *, stall: float | None = None) -> Terms:
+        features = Feature.NONE
+        for feature, is_set in (
+            (Feature.ONCE, self.once),
+            (Feature.WILL_FINISH, self.will_finish),
+            (Feature.RAW, self.raw),
+        ):
+            features |= feature if is_set else Feature.NONE
+        return Terms(
+            name=self.name,
+            heartbeat=self.heartbeat,
+            timeout=self.timeout,
+            linger=self.linger,
+            stall=stall or _STALL_TIMEOUTS * self.timeout,
+            buffer_bytes=int(self.buffer_bytes or _BUFFER_BYTES),
+            max_buffer_bytes=int(self.buffer_bytes or _MAX_BUFFER_BYTES),
+            message=None if self.message is None else to_bytes(self.message),
+            features=features,
+        )

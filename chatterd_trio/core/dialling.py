@@ -1,0 +1,195 @@
+"""The connector's role: one link, to whoever answers at the address."""
+
+import math
+from collections.abc import Iterable
+from typing import Final
+
+from ..wire import records
+from ..wire.control import NO_SECRET, Feature, Greeting, Resume
+from ..wire.frames import to_text
+from ..wire.records import Record
+from .events import Change, DialFailed, Finished, Incomplete, Presence, Reason, RoomRestarted
+from .identity import Identity
+from .inbox import Delivery, Inbox
+from .link import Link, LinkPhase
+from .outgoing import Outgoing
+from .peer import Peer
+from .role import IncompleteError, Resumed
+from .terms import Terms
+from .vigil import Vigil
+
+_CHANGES: Final = dict(enumerate(Change, records.PRESENT))
+
+
+def why_no_join(*, has_hung_up: bool, is_secure: bool | None) -> str:
+    """`is_secure` is None if our settings are known to be right."""
+    what = f"it {'hung up' if has_hung_up else 'went silent'} before joining"
+    hint = "accept our certificate and name" if is_secure else "want TLS, with a key"
+    return what if is_secure is None else f"{what} (does it {hint}?)"
+
+
+class Dialling:
+    dials = True
+
+    def __init__(
+        self,
+        terms: Terms,
+        identity: Identity,
+        outgoing: Outgoing,
+        inbox: Inbox,
+        *,
+        peer_name: str,
+        fast_redial: bool,
+        is_secure: bool,
+        now: float,
+    ) -> None:
+        self._terms = terms
+        self._outgoing = outgoing
+        self._inbox = inbox
+        self._fast_redial = fast_redial
+        self._is_secure: bool | None = is_secure
+        self._once = Feature.ONCE in terms.features
+        self.link = outgoing.new_link(Peer(peer_name), identity.new_secret(), now)
+        self._peers = {self.link.peer}
+        self._vigil = Vigil(linger=terms.linger, unfinished=math.inf)
+        self._is_in_room = False
+        self._is_expected = False  # a listener knows this link, and has not said goodbye
+        self.is_done = False
+        self.reconnects = 0
+
+    @property
+    def due_at(self) -> float:
+        return self._vigil.due_at
+
+    def links(self) -> Iterable[Link]:
+        return (self.link,)
+
+    def target(self, peer: Peer | None, now: float) -> Link:
+        if peer is not None and peer not in self._peers:
+            raise KeyError(peer)
+        return self.link
+
+    def count_redial(self) -> None:
+        self.reconnects += 1
+
+    def open(self) -> Resume:
+        """Our RESUME for a new connection."""
+        self.link.count_attempt(self.link.attempt + 1)
+        self.link.intake.open()
+        return self.link.position()
+
+    # The handshake
+
+    def has_place(self) -> bool:
+        return True
+
+    def announce(self, name: str, now: float) -> Link:
+        if name != self.link.peer.name:
+            self._peers = {self.link.peer}
+            self.link.rename(name)
+            self._peers.add(self.link.peer)
+        self._is_secure = None
+        self._vigil.cancel()
+        return self.link
+
+    def take_plain(self, link: Link, now: float) -> int:
+        self._meet_stranger(None, NO_SECRET)
+        self._is_expected = False
+        self._outgoing.start_over(link, now)
+        return 0
+
+    def recognise(
+        self, name: str, greeting: Greeting, theirs: Resume, *, is_in: bool
+    ) -> Link | None:
+        is_known = self.link.id is not None and theirs.secret == self.link.peer_secret
+        return self.link if is_known else None
+
+    def take_back(self, link: Link, announced: Link | None, now: float) -> None:
+        self._vigil.cancel()
+
+    def resume(self, link: Link, greeting: Greeting, theirs: Resume, now: float) -> Resumed:
+        self._is_expected = True
+        if link.id is None or theirs.secret != link.peer_secret:
+            self._meet_stranger(greeting, theirs.secret)
+            return Resumed(self._outgoing.start_over(link, now))
+        link.meet(greeting, theirs.secret)
+        if theirs.echo == link.secret and link.feed.outbox.is_possible(theirs):
+            return Resumed(link.feed.resume(theirs))
+        return Resumed(link.feed.rewind())
+
+    def _meet_stranger(self, greeting: Greeting | None, secret: bytes) -> None:
+        """Whoever answered knows nothing of what went before."""
+        link = self.link
+        if self._is_cut_short or (self._once and link.finished):
+            raise IncompleteError("the sender restarted in mid-transfer")
+        if self._is_in_room and link.id != (greeting and greeting.id):
+            self._inbox.post(RoomRestarted(link.peer))
+        self._is_in_room = False
+        link.meet(greeting, secret)
+
+    @property
+    def _is_cut_short(self) -> bool:
+        link = self.link
+        needs_whole = self._terms.needs_whole_stream(link.features)
+        return needs_whole and link.intake.has_delivered and not link.finished
+
+    # The link's life
+
+    def attached(self, link: Link) -> None:
+        pass
+
+    def deliver(self, delivery: Delivery) -> None:
+        self._inbox.put(delivery)
+
+    def hear_notice(self, link: Link, record: Record) -> None:
+        if change := _CHANGES.get(record.kind):
+            self._is_in_room = True
+            names = record.messages() if change is Change.PRESENT else [record.speaker]
+            self._inbox.post(Presence(change, tuple(map(to_text, names))))
+        elif record.kind == records.END and not link.finished:
+            link.finish()
+            self._inbox.post(Finished(link.peer))
+
+    def hear_goodbye(self, link: Link, now: float, *, is_incomplete: bool) -> None:
+        self._is_expected = False
+        if is_incomplete:
+            # Any other connector keeps its lines for a listener that will take the rest.
+            self.is_done |= self._outgoing.has_ended or Feature.WILL_FINISH in self._terms.features
+        elif self._is_cut_short:
+            self._inbox.post(Incomplete(link.peer, "the peer left before the end of its input"))
+            self.is_done = True
+        self.is_done |= self._once
+
+    def waits_out_hang_up(self, link: Link | None, now: float) -> bool:
+        return not self._fast_redial
+
+    def detached(self, link: Link, reason: Reason, now: float) -> None:
+        if link.phase is LinkPhase.LINKED:
+            link.move_to(LinkPhase.ABSENT)
+        if self._once:
+            self.is_done |= link.peer.plain
+            self._vigil.begin(link, now)
+
+    def failed(self, address: str, reason: Reason, detail: str, *, has_hung_up: bool) -> None:
+        self.link.intake.close(keep_torn=True)
+        if reason in (Reason.TIMED_OUT, Reason.HUNG_UP):
+            detail = why_no_join(has_hung_up=has_hung_up, is_secure=self._is_secure)
+        if reason is not Reason.CLOSED:
+            self._inbox.post(DialFailed(detail, timed_out=reason is Reason.TIMED_OUT))
+
+    def advance(self, now: float) -> None:
+        if self._once and self._vigil.has_run_out(self.link, now):
+            self.is_done = True
+
+    # Closing
+
+    @property
+    def owes_end(self) -> bool:
+        return self._is_expected or (self.link.peer.plain and self.link in self._outgoing.connected)
+
+    @property
+    def awaits_goodbyes(self) -> bool:
+        return False
+
+    def drain(self, now: float) -> None:
+        pass

@@ -1,0 +1,234 @@
+"""What a peer's frames mean, from its JOIN to its BYE.
+
+The peer counts as linked from its JOIN, as in v3. But that is reported only when all that came with
+the JOIN has been read, by which time a chatterd-trio peer is nearly always known for who it is.
+"""
+
+from typing import Any, Final
+
+from ..wire import frames, records
+from ..wire.control import Confirm, Greeting, Resume, Start
+from ..wire.frames import ProtocolError, to_text
+from ..wire.records import Record
+from .events import Gap, Incomplete, Midstream, Reason, Resending
+from .flow import Flow
+from .identity import Identity
+from .inbox import Delivery, Inbox
+from .incoming import Incoming
+from .link import Link
+from .outgoing import Outgoing
+from .plain_flow import PlainFlow
+from .role import IncompleteError, RefusedError, Role
+from .session import Phase, Session
+from .switchboard import Switchboard
+from .terms import Terms
+
+_LONGEST_REASON: Final = 200
+
+
+class Dialogue:
+    def __init__(
+        self,
+        terms: Terms,
+        identity: Identity,
+        role: Role,
+        switchboard: Switchboard,
+        outgoing: Outgoing,
+        incoming: Incoming,
+        inbox: Inbox,
+    ) -> None:
+        self._terms = terms
+        self._own_id = identity.id
+        self._role = role
+        self._switchboard = switchboard
+        self._outgoing = outgoing
+        self._incoming = incoming
+        self._inbox = inbox
+        self._has_uncredited = False  # in the current read
+        self.has_given_up = False  # on a stream that cannot be whole
+
+    def receive(self, session: Session, data: bytes, now: float) -> bool:
+        """Returns whether it held messages that know no credit."""
+        self._has_uncredited = False
+        try:
+            for kind, payloads in session.decoder.feed(data):
+                if isinstance(session.flow, Flow) and kind > frames.PING:
+                    self._on_exchange(session, session.flow, kind, payloads, now)
+                elif session.is_open:
+                    self._on_other(session, kind, payloads, now)
+            # Our own name may be our own JOIN coming back, which the next frame will tell. And in
+            # a full listener, the next frames may show that the peer has a place already.
+            is_undecided = session.phase is Phase.JOINED and session.link is None
+            if is_undecided and session.name != self._terms.name and self._role.has_place():
+                self._link_of(session, now)
+        except ProtocolError as error:
+            self._switchboard.end(session, Reason.PROTOCOL_ERROR, str(error), now)
+        except RefusedError as refusal:
+            self._switchboard.send(session, frames.frame(frames.REFUSE, str(refusal).encode()))
+            self._switchboard.part(session, Reason.REFUSED, str(refusal), now)
+        except IncompleteError as error:
+            self._give_up(session, str(error), now)
+        return self._has_uncredited
+
+    def _give_up(self, session: Session, why: str, now: float) -> None:
+        link = self._link_of(session, now)
+        if not link.finished:
+            self._inbox.post(Incomplete(link.peer, why), link)
+        session.stop_exchange()
+        self._switchboard.part(session, Reason.CLOSED, "", now, why=why.encode())
+        self.has_given_up = True
+
+    # The handshake
+
+    def _on_other(self, session: Session, kind: int, payloads: list[bytes], now: float) -> None:
+        if session.phase is Phase.OPENED:
+            self._on_join(session, kind, payloads[0])
+            return
+        if session.phase is Phase.JOINED and self._is_greeting(session, kind, payloads[0], now):
+            return
+        if kind == frames.MSG:
+            self._on_uncredited(session, records.of_messages(payloads), now)
+        elif kind == frames.DELIVER and self._role.dials:
+            for speaker, nul, text in (payload.partition(b"\0") for payload in payloads):
+                if nul:
+                    record = records.of_messages([text], frames.clip_name(speaker))
+                    self._on_uncredited(session, record, now)
+        elif session.phase is Phase.GREETED:
+            self._on_greeted(session, kind, payloads[0], now)
+
+    def _on_join(self, session: Session, kind: int, payload: bytes) -> None:
+        if kind != frames.JOIN:
+            raise ProtocolError(f"it sent {frames.type_name(kind)} before JOIN")
+        name = to_text(frames.clip_name(payload))
+        if problem := session.check_name(name):
+            raise ProtocolError(problem)
+        session.join(name)
+
+    def _is_greeting(self, session: Session, kind: int, payload: bytes, now: float) -> bool:
+        """Decide by the frame after JOIN what kind of peer this is."""
+        greeting = Greeting.parse(payload) if kind == frames.GREETING else None
+        self._switchboard.touch(session)
+        if greeting is None:
+            link = self._link_of(session, now)
+            self._report_repeats(link, self._role.take_plain(link, now))
+            session.begin(PlainFlow(link))
+        elif greeting.id == self._own_id:
+            raise ProtocolError("it is not a peer: our own greeting came back")
+        else:
+            session.greet(greeting)
+        return greeting is not None
+
+    def _on_greeted(self, session: Session, kind: int, payload: bytes, now: float) -> None:
+        if kind == frames.RESUME:
+            self._on_resume(session, Resume.parse(payload), now)
+        elif kind == frames.REFUSE:
+            detail = f"it refused us: {to_text(payload[:_LONGEST_REASON])}"
+            self._switchboard.end(session, Reason.REFUSED, detail, now)
+
+    def _on_resume(self, session: Session, theirs: Resume, now: float) -> None:
+        role, switchboard, greeting = self._role, self._switchboard, session.greeting
+        assert greeting is not None
+        announced = session.link
+        known = role.recognise(session.name, greeting, theirs, is_in=announced is not None)
+        link = known or announced or role.announce(session.name, now)
+        if known is not None and known is not announced:
+            if earlier := switchboard.by_link.get(known):
+                switchboard.end(earlier, Reason.REPLACED, "", now)
+            role.take_back(known, announced, now)
+        if link is not announced:
+            replaces = announced.peer if announced else None
+            switchboard.attach(session, link, resumed=known is not None, replaces=replaces)
+        start, repeats = role.resume(link, greeting, theirs, now)
+        if not role.dials:  # a connector's went out with its JOIN
+            link.intake.open()
+            session.send(link.position().encode())
+        session.begin(Flow(link, credit=theirs.credit, now=now))
+        switchboard.send(session, start.encode())
+        if announced is None:
+            self._say_message(session)
+        self._report_repeats(link, repeats)
+        self._incoming.settle(link)
+        self._outgoing.review(link)
+
+    def _link_of(self, session: Session, now: float) -> Link:
+        if (link := session.link) is None:
+            link = self._role.announce(session.name, now)
+            self._switchboard.attach(session, link)
+            self._say_message(session)
+        return link
+
+    def _say_message(self, session: Session) -> None:
+        if self._terms.message is not None:
+            self._switchboard.send(session, frames.frame(frames.MSG, self._terms.message))
+
+    def _report_repeats(self, link: Link, count: int) -> None:
+        if count:
+            self._inbox.post(Resending(link.peer, count), link)
+
+    # Messages
+
+    def _on_uncredited(self, session: Session, record: Record, now: float) -> None:
+        self._has_uncredited = True
+        self._deliver(self._link_of(session, now), record, is_credited=False)
+
+    def _deliver(self, link: Link, record: Record, *, is_credited: bool) -> None:
+        self._incoming.count(record, is_credited=is_credited)
+        # Only a room may speak for others.
+        sender = to_text(record.speaker) if record.speaker and self._role.dials else link.peer.name
+        self._role.deliver(Delivery(link, sender, record, is_credited=is_credited))
+
+    def _on_exchange(
+        self, session: Session, flow: Flow, kind: int, payloads: list[Any], now: float
+    ) -> None:
+        link = session.link
+        assert link is not None
+        if kind == frames.CONFIRM:
+            for payload in payloads:
+                confirm = Confirm.parse(payload)
+                if (freed := flow.confirm(confirm, now)) is not None:
+                    self._outgoing.note_progress(link, freed, now, flow.path_round_trip)
+                if confirm.want and link.intake.ask(confirm.want):
+                    self._incoming.settle(link)
+            if flow.has_output or link.feed.can_jump:
+                self._switchboard.touch(session)
+        elif kind == frames.BYE:
+            self._on_goodbye(session, link, payloads[0], now)
+        elif not session.is_open:
+            pass
+        elif kind == frames.DATA:
+            for record in flow.data(payloads, now):
+                if record.count:
+                    self._deliver(link, record, is_credited=True)
+                else:
+                    self._role.hear_notice(link, record)
+                    self._switchboard.touch(session)
+            self._incoming.settle(link)
+            session.note_untold_progress()
+        elif kind == frames.START:
+            for payload in payloads:
+                self._on_start(link, flow, Start.parse(payload))
+            self._incoming.settle(link)
+            self._switchboard.touch(session)
+
+    def _on_start(self, link: Link, flow: Flow, start: Start) -> None:
+        if start.fresh and start.messages and not link.intake.started:
+            if self._terms.needs_whole_stream(link.features):
+                raise IncompleteError(
+                    "the receiver restarted in mid-transfer, and takes only a whole one:"
+                    f" {start.messages} lines went to the one before"
+                )
+            if not self._role.dials or link.peer.will_finish:
+                self._inbox.post(Midstream(link.peer, start.messages), link)
+        if missed := flow.start(start):
+            if not self._role.dials:
+                raise ProtocolError("it skipped messages, which only a listener may")
+            self._inbox.post(Gap(link.peer, missed), link)
+
+    def _on_goodbye(self, session: Session, link: Link, why: bytes, now: float) -> None:
+        session.stop_exchange()
+        if why:
+            self._inbox.post(Incomplete(link.peer, to_text(why[:_LONGEST_REASON])), link)
+        self._role.hear_goodbye(link, now, is_incomplete=bool(why))
+        # Without an end of input it is a polite close, which v3 leaves to the deadline.
+        if why or link.finished:
+            self._switchboard.end(session, Reason.CLOSED if why else Reason.FINISHED, "", now)

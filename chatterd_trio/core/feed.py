@@ -1,0 +1,351 @@
+"""All that one peer is owed, in the order in which it was said.
+
+    own queue ──┐
+                ├──▶ outbox ──▶ connection
+    shared log ─┘
+
+The queue has what is for this peer alone, and a cursor reads the log. A record moves into the
+outbox, and so gets its number, only when a connection is about to need it. The invariants:
+
+- Each message that the peer is owed is in just one of the three, or is counted in `_missed`.
+- `private_cost` and `_other_cost` together are the cost of the queue and the outbox.
+- Nothing enters the outbox while a gap waits to be announced, so a jump never skips a record.
+"""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any, Final, NamedTuple
+
+from ..wire import records
+from ..wire.control import Resume, Start
+from .backlog import Backlog
+from .events import DropReason
+from .log import Entry, Log
+from .outbox import Outbox
+
+_IN_ORDER: Final = attrgetter("order")
+_NOTICES_IN_FLIGHT: Final = 8
+
+
+class _Start(NamedTuple):
+    """From where on a feed has been owed all that is shared."""
+
+    order: int  # of the last entry in the log before that
+    messages: int  # in the log before that
+    serial: int  # of our own broadcasts, which may begin earlier, in the backlog
+
+
+class Feed:
+    __slots__ = (
+        "_cursor",
+        "_is_held",
+        "_joined",
+        "_log",
+        "_missed",
+        "_other_cost",
+        "_own_ahead",
+        "_peer_id",
+        "_queue",
+        "_queued",
+        "_start",
+        "dropped_for",
+        "has_confirmed_end",
+        "offered",
+        "outbox",
+        "private_bytes",
+        "private_cost",
+        "private_messages",
+        "reach",
+        "reach_bytes",
+        "repeats",
+    )
+
+    def __init__(self, log: Log[Any], peer_id: int) -> None:
+        self._log = log
+        self._peer_id = peer_id
+        self.outbox = Outbox()
+        self._queue: deque[Entry] | None = None  # most links of a large listener never need one
+        self._queued = 0  # messages in it
+        self._cursor = log.end
+        self._joined = log.end.number
+        self._start = _Start(log.last_order, log.end.messages, 0)
+        self._own_ahead = 0  # messages behind the cursor that the peer said itself
+        self._missed = 0
+        self._is_held = False
+        self._other_cost = self.private_cost = self.private_messages = self.private_bytes = 0
+        # Serials of our own broadcasts: the first that it was not offered, and has not confirmed.
+        self.offered = self.reach = self.reach_bytes = 0
+        self.repeats = 0  # of the backlog that it began with, what had been sent to others
+        self.dropped_for: DropReason | None = None
+        self.has_confirmed_end = False
+
+    # What is owed
+
+    @property
+    def tail(self) -> int:
+        return self._cursor.cost - self._other_cost
+
+    @property
+    def unconfirmed(self) -> int:
+        """Messages, without those that it will never get."""
+        return 0 if self.dropped_for else self.outbox.unconfirmed + self._queued + self._unread
+
+    @property
+    def _unread(self) -> int:
+        return self._log.end.messages - self._cursor.messages - self._own_ahead
+
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self.outbox.unsent_bytes or (self._flows and self._next() is not None))
+
+    @property
+    def _flows(self) -> bool:
+        if self.dropped_for or self._missed or self._is_held:
+            return False
+        return bool(self._queue or self._unread) or not self.awaits_receipt_of_notice
+
+    @property
+    def awaits_receipt_of_notice(self) -> bool:
+        """Until then, further news of a room's members gathers. A dead peer so gets little."""
+        oldest = self.outbox.oldest if len(self.outbox) >= _NOTICES_IN_FLIGHT else None
+        return oldest is not None and not oldest.record.count
+
+    @property
+    def oldest(self) -> Entry | None:
+        return None if self.dropped_for else self.outbox.oldest or self._next()
+
+    def pending(self) -> list[Entry]:
+        """Entries that hold exactly the unconfirmed messages."""
+        if self.dropped_for:
+            return []
+        unread = self._log.since(self._cursor.number)
+        waiting = heapq.merge(self._queue or (), unread, key=_IN_ORDER)
+        entries = [*self.outbox.pending(), *waiting]
+        return [each for each in entries if each.record.count and each.origin != self._peer_id]
+
+    def private_entries(self) -> list[Entry]:
+        entries = [*self.outbox.pending(), *(self._queue or ())]
+        return [entry for entry in entries if entry.is_private]
+
+    # Filling
+
+    def begin(self, backlog: Backlog) -> None:
+        """Start at the log's end, with those of our own broadcasts that nobody has confirmed."""
+        log = self._log
+        self._cursor, self._joined, self._own_ahead = log.end, log.end.number, 0
+        self._start = _Start(log.last_order, log.end.messages, backlog.confirmed)
+        self.reach = backlog.confirmed
+        self.reach_bytes, self.repeats = backlog.confirmed_bytes, backlog.in_doubt
+        self._insert(backlog.pending())
+
+    def append(self, entry: Entry) -> None:
+        if self.dropped_for:
+            self._missed += entry.record.count
+            return
+        if self._queue is None:
+            self._queue = deque()
+        self._queue.append(entry)
+        self._queued += entry.record.count
+        self._count(entry, 1)
+
+    def note_own(self, entry: Entry) -> None:
+        """The peer itself said what the log has just got."""
+        self._own_ahead += entry.record.count
+        if not self.dropped_for:
+            self._next()
+
+    def recall(self) -> None:
+        """Go back to the oldest that the log has, and count what it has no more as missed."""
+        log = self._log
+        kept_from = log[log.first.number].order if log.first != log.end else math.inf
+        self._insert(
+            each for each in self._take_queue() if each.serial < 0 or each.order < kept_from
+        )
+        older = sum(entry.record.count for entry in self._queue or () if entry.serial >= 0)
+        self._cursor, self._missed = log.first, log.first.messages - older
+        self._start = _Start(0, 0, 0)
+        self._reach_back()
+
+    def inherit(self, earlier: "Feed") -> None:
+        """Be owed, too, what another process of the same peer was. That feed stays as it is."""
+        start = self._start
+        self._missed += earlier.outbox.unheard_gap
+        if earlier.dropped_for:
+            in_backlog = sum(each.record.count for each in self._queue or () if each.serial >= 0)
+            unsure = earlier.outbox.unconfirmed - earlier.outbox.never_given
+            since_start = self._log.end.messages - start.messages
+            self._missed += max(earlier._gap + unsure - since_start - in_backlog, 0)
+            return
+        self._missed += earlier._missed
+        entries = []
+        for entry in earlier.pending():
+            if 0 <= entry.serial < start.serial:
+                entries.append(entry.before(start.serial - entry.serial))
+            elif entry.is_private or (entry.serial < 0 and entry.order <= start.order):
+                entries.append(entry)
+        self._insert(entries)
+        self._start = _Start(*map(min, start, earlier._start))
+        self._reach_back()
+
+    def adopt_private(self, other: "Feed") -> None:
+        if self.dropped_for:
+            self._missed += other.private_messages
+        else:
+            self._insert(other.private_entries())
+
+    def hold(self, is_held: bool) -> None:
+        self._is_held = is_held
+
+    # Emptying
+
+    def top_up(self, goal: int, piece_size: int) -> None:
+        """Number records until the next would bring the unsent bytes above `goal`."""
+        if not self._flows:
+            return
+        outbox = self.outbox
+        while (entry := self._next()) is not None:
+            record = entry.record
+            must_cut = record.size > 2 * piece_size and record.count > 1
+            if outbox.unsent_bytes and outbox.unsent_bytes + record.size > goal and not must_cut:
+                return
+            if self._queue and self._queue[0] is entry:
+                self._queue.popleft()
+                self._queued -= record.count
+            else:
+                self._cursor = self._cursor.behind(record)
+                self._count(entry, 1)
+            if must_cut:
+                self._count(entry, -1)
+                entry, *rest = entry.pieces(piece_size)
+                self._count(entry, 1)
+                self._push_front(rest)
+            outbox.append(entry)
+            if entry.serial >= 0:
+                self.offered = max(self.offered, entry.serial + entry.record.count)
+            if outbox.unsent_bytes >= goal:
+                return
+
+    def _next(self) -> Entry | None:
+        """The next entry for the outbox. The cursor passes what is not for this peer."""
+        log, own = self._log, self._queue[0] if self._queue else None
+        while (number := self._cursor.number) < log.end.number:
+            entry = log[number]
+            if entry.origin == self._peer_id:
+                self._own_ahead -= entry.record.count
+            elif entry.record.count or number >= self._joined:  # or it is stale presence
+                return own if own is not None and own.order <= entry.order else entry
+            self._cursor = self._cursor.behind(entry.record)
+        return own
+
+    def confirm(self, received: int, confirmed: int) -> int:
+        """See Outbox.confirm. Returns the cost that is let go."""
+        outbox, freed = self.outbox, 0
+        for entry in outbox.confirm(received, confirmed):
+            freed += entry.record.cost
+            if entry.serial >= 0:
+                self._reach(entry, entry.record.count)
+            if not outbox.is_hollow:
+                self._count(entry, -1)
+                self.has_confirmed_end |= entry.record.kind == records.END
+        if (oldest := outbox.oldest) is not None and oldest.serial >= 0:
+            self._reach(oldest, outbox.confirmed_of_oldest)
+        return freed
+
+    def _reach(self, entry: Entry, messages: int) -> None:
+        if messages and entry.serial + messages > self.reach:
+            self.reach, self.reach_bytes = entry.serial + messages, entry.offset_after(messages)
+
+    def _reach_back(self) -> None:
+        if own := next((entry for entry in self.pending() if entry.serial >= 0), None):
+            self.reach, self.reach_bytes = min(
+                (self.reach, self.reach_bytes), (own.serial, own.offset)
+            )
+
+    # Starting again
+
+    def resume(self, at: Resume) -> Start:
+        start = self.outbox.resume(at)
+        self.confirm(at.records, at.confirmed)
+        return start
+
+    def rewind(self, *, base: int | None = None) -> Start:
+        """Go on from the first unconfirmed message, for a peer that knows nothing of the stream."""
+        if (oldest := self.outbox.oldest) is not None and not self.outbox.is_hollow:
+            self._count(oldest, -1)
+            self._count(oldest.after(self.outbox.confirmed_of_oldest), 1)
+        entries, gap = self.outbox.rewind()
+        for entry in entries:
+            self._count(entry, -1)
+        self._push_front(entries)
+        self._missed += gap
+        return self.outbox.start_fresh(base)
+
+    def forget_end(self) -> None:
+        """Whoever confirmed the end of input is not the one who listens now."""
+        self.has_confirmed_end = False
+
+    # Gaps
+
+    def drop(self, reason: DropReason) -> None:
+        """Let go of everything, and from now on only count what the peer misses."""
+        self._missed += self._queued
+        self._take_queue()
+        self.outbox.hollow_out()
+        self._other_cost = self.private_cost = self.private_messages = self.private_bytes = 0
+        self.dropped_for = reason
+
+    def drop_private(self) -> None:
+        """Only for a peer that will not resume, since the stream is numbered anew."""
+        self.rewind()
+        self._missed += self.private_messages
+        self._insert(entry for entry in self._take_queue() if not entry.is_private)
+
+    @property
+    def _gap(self) -> int:
+        return self._missed + self.outbox.never_given + self._unread
+
+    @property
+    def can_jump(self) -> bool:
+        """Whether there is a gap, and the peer has dealt with all before it."""
+        return bool(self.dropped_for or self._missed) and self.outbox.is_drained
+
+    def jump(self, backlog: Backlog | None) -> tuple[Start, int]:
+        """Announce the gap, and return its size. A dropped feed begins again with the backlog."""
+        missed = self._missed
+        if self.dropped_for:
+            missed = max(self._gap - (backlog.unconfirmed if backlog else 0), 0)
+            self.dropped_for = None
+            self.begin(backlog or Backlog())
+        self._missed = 0
+        return self.outbox.jump(missed), missed
+
+    # The queue's books
+
+    def _count(self, entry: Entry, sign: int) -> None:
+        record = entry.record
+        if entry.is_private:
+            self.private_cost += sign * record.cost
+            self.private_messages += sign * record.count
+            self.private_bytes += sign * len(record.body)
+        else:
+            self._other_cost += sign * record.cost
+
+    def _take_queue(self) -> Iterable[Entry]:
+        entries, self._queue, self._queued = self._queue or (), None, 0
+        for entry in entries:
+            self._count(entry, -1)
+        return entries
+
+    def _insert(self, entries: Iterable[Entry]) -> None:
+        new = list(entries)
+        for entry in list(heapq.merge(new, self._take_queue(), key=_IN_ORDER)):
+            self.append(entry)
+
+    def _push_front(self, entries: list[Entry]) -> None:
+        for entry in reversed(entries):
+            self.append(entry)
+            assert self._queue is not None
+            self._queue.rotate(1)

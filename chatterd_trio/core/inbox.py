@@ -1,0 +1,203 @@
+"""One queue of messages and notices for the user, and the books on what they have taken.
+
+Putting never waits, so a slow user cannot silence a connection. Peers take turns in it, and each
+peer's messages and notices keep their order.
+"""
+
+import operator
+from collections import deque
+from collections.abc import Iterator
+from typing import Final
+
+from ..wire.records import Record
+from .events import (
+    Batch,
+    DialFailed,
+    Dropped,
+    Event,
+    Finished,
+    Gap,
+    GaveUp,
+    Incomplete,
+    Message,
+    Notice,
+    Reconnecting,
+    Rejected,
+    each_message,
+)
+from .fairness import FairQueue, Lane
+from .link import Link
+from .peer import Peer
+
+# Beyond these many unread notices, new ones are counted and discarded. The kinds that can recur
+# for ever while nothing else happens go first.
+_MAX_RECURRING: Final = 4096
+_MAX_NOTICES: Final = 65536
+_RECURRING: Final = (DialFailed, Reconnecting, Rejected)
+_NEVER_DISCARDED: Final = (Gap, GaveUp, Incomplete)
+
+# What the user takes at once is what a newcomer waits behind, so a crowd is served in small parts.
+_BATCH_COST: Final = 1 << 20
+_CROWDED_BATCH_COST: Final = 256 << 10
+_BATCH_EVENTS: Final = 4096
+_NO_MESSAGES: Final[Iterator[Message]] = iter(())
+
+
+class Delivery:
+    """A record on its way to the user. One that came in MSG frames is not `credited`."""
+
+    __slots__ = ("confirmed", "is_credited", "link", "peer", "record", "sender", "taken")
+
+    def __init__(self, link: Link, sender: str, record: Record, *, is_credited: bool) -> None:
+        self.link = link
+        self.peer = link.peer
+        self.sender = sender
+        self.record = record
+        self.is_credited = is_credited
+        self.taken = self.confirmed = 0
+
+    def take_up_to(self, taken: int) -> None:
+        self.taken = taken
+
+    def confirm(self, count: int) -> int:
+        """Returns the cost that is freed."""
+        self.confirmed += count
+        return self.record.cost if self.confirmed == self.record.count else 0
+
+
+Dealt = tuple[Delivery, int, int]  # so many of its messages were confirmed, which frees so much
+
+
+class Inbox:
+    def __init__(self, *, has_one_order: bool) -> None:
+        self._queue: FairQueue[Delivery | Notice] = FairQueue()
+        self._has_one_order = has_one_order
+        self._own_lane = Lane()
+        self._notices = 0
+        self.waiting_cost = 0
+        self.discarded = 0
+        self._taken: deque[Delivery] = deque()  # not yet confirmed
+        # The delivery that is being taken one by one. The user draws on `messages` directly, and
+        # the books catch up later, from what is left in `_rest`.
+        self._current: Delivery | None = None
+        self._rest: Iterator[bytes] = iter(())
+        self.messages = _NO_MESSAGES
+
+    @property
+    def has_events(self) -> bool:
+        return bool(self._queue) or (self._current is not None and self._left() > 0)
+
+    @property
+    def has_unread_drop(self) -> bool:
+        return any(isinstance(item, Dropped) for item in self._queue)
+
+    def put(self, delivery: Delivery) -> None:
+        self.waiting_cost += delivery.record.cost
+        lane = self._own_lane if self._has_one_order else delivery.link.lane
+        self._queue.put(delivery, lane, delivery.record.cost)
+
+    def post(self, notice: Notice, about: Link | None = None) -> None:
+        limit = _MAX_RECURRING if isinstance(notice, _RECURRING) else _MAX_NOTICES
+        if self._notices >= limit and not isinstance(notice, _NEVER_DISCARDED):
+            self.discarded += 1
+            return
+        self._notices += 1
+        lane = self._own_lane if about is None or self._has_one_order else about.lane
+        self._queue.put(notice, lane, 0)
+
+    # Taking. Both calls need `has_events`.
+
+    def take(self) -> Event:
+        if (message := next(self.messages, None)) is not None:
+            return message
+        self._put_current_aside()
+        item = self._pop()
+        if not isinstance(item, Delivery):
+            return item
+        item.take_up_to(1)
+        self._taken.append(item)
+        if item.record.count == 1:
+            return Message(item.peer, item.sender, item.record.messages()[0])
+        self._current, self._rest = item, iter(item.record.messages())
+        self.messages = each_message(item.peer, item.sender, self._rest)
+        return next(self.messages)
+
+    def take_batch(self) -> list[Batch | Notice]:
+        events: list[Batch | Notice] = []
+        begun = self._put_current_aside()
+        cost, limit, first = 0, _BATCH_COST, None
+        while (begun or self._queue) and cost < limit and len(events) < _BATCH_EVENTS:
+            item, begun = begun or self._pop(), None
+            if isinstance(item, Delivery):
+                events.append(Batch(item.peer, item.sender, item.record.after(item.taken)))
+                if not (self._taken and self._taken[-1] is item):
+                    self._taken.append(item)
+                item.take_up_to(item.record.count)
+                cost += item.record.cost
+                if (first := first or item.link) is not item.link:
+                    limit = _CROWDED_BATCH_COST
+            else:
+                events.append(item)
+        return events
+
+    def _pop(self) -> Delivery | Notice:
+        item = self._queue.pop()
+        if isinstance(item, Delivery):
+            self.waiting_cost -= item.record.cost
+        else:
+            self._notices -= 1
+        return item
+
+    def _left(self) -> int:
+        return operator.length_hint(self._rest)
+
+    def _catch_up(self) -> None:
+        if (item := self._current) is not None:
+            item.take_up_to(item.record.count - self._left())
+            if item.taken > item.confirmed and not (self._taken and self._taken[-1] is item):
+                self._taken.append(item)
+
+    def _put_current_aside(self) -> Delivery | None:
+        """Returns it, if it has messages left."""
+        if (item := self._current) is None:
+            return None
+        self._catch_up()
+        self._current, self._rest, self.messages = None, iter(()), _NO_MESSAGES
+        return item if item.taken < item.record.count else None
+
+    # Confirming
+
+    def confirm(self, limit: int | None = None) -> list[Dealt]:
+        """Confirm what was taken, or only the oldest `limit` messages of it."""
+        self._catch_up()
+        dealt = []
+        while self._taken and limit != 0:
+            item = self._taken[0]
+            count = item.taken - item.confirmed
+            if limit is not None:
+                count = min(count, limit)
+                limit -= count
+            dealt.append((item, count, item.confirm(count)))
+            if item.confirmed == item.taken:
+                self._taken.popleft()
+        return dealt
+
+    def confirm_passed(self) -> list[Dealt]:
+        """Confirm what the user has gone past by drawing on `messages`."""
+        if (item := self._current) is None:
+            return []
+        return self.confirm(max(item.record.count - self._left() - 1 - item.confirmed, 0))
+
+    def discard_unconfirmable(self) -> None:
+        """Forget what can no longer be confirmed. Its senders keep it for whoever comes next."""
+        cut_short: set[Peer] = set()
+        unwanted: set[int] = set()
+        if self._current is not None and self._current.is_credited:
+            cut_short |= {item.peer for item in [self._put_current_aside()] if item}
+        for item in self._queue:
+            if isinstance(item, Delivery) and item.is_credited:
+                cut_short.add(item.peer)
+                unwanted.add(id(item))
+            elif isinstance(item, Finished) and item.peer in cut_short:
+                unwanted.add(id(item))
+        self._queue.discard(unwanted)

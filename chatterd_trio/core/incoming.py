@@ -1,0 +1,86 @@
+"""The way in, for all links: from the intakes to the inbox, and the credit that flows back.
+
+Messages from chatterd-trio peers are bounded by the credit that those were given. MSG frames know
+no credit, so a reader that brings them stops while there are too many.
+"""
+
+from collections import OrderedDict
+from typing import Final
+
+from ..wire.records import Record
+from .inbox import Dealt, Inbox
+from .link import Link
+from .pool import Pool
+from .terms import Terms
+
+_MAX_OVERFILL: Final = 64 << 20
+
+
+class Incoming:
+    def __init__(self, terms: Terms, inbox: Inbox) -> None:
+        self._buffer_bytes = terms.buffer_bytes
+        self._inbox = inbox
+        self.pool = Pool(terms)
+        self._turns: OrderedDict[Link, None] = OrderedDict()
+        self._news: dict[Link, None] = {}  # those whose peers are to be told something now
+        self._uncredited = 0
+        self.messages = self.bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        """Of uncredited messages."""
+        return self._uncredited >= self._buffer_bytes
+
+    @property
+    def is_overfull(self) -> bool:
+        """Each reader stops only after a read, so peers that come and go could add for ever."""
+        return self._uncredited >= self._buffer_bytes + _MAX_OVERFILL
+
+    def count(self, record: Record, *, is_credited: bool) -> None:
+        self.messages += record.count
+        self.bytes += len(record.body)
+        if not is_credited:
+            self._uncredited += record.cost
+
+    def confirm(self, limit: int | None = None) -> bool:
+        """Confirm what the user has taken, or its oldest `limit`. Returns whether there was any."""
+        self._apply(dealt := self._inbox.confirm(limit))
+        return bool(dealt)
+
+    def confirm_passed(self) -> None:
+        self._apply(self._inbox.confirm_passed())
+
+    def _apply(self, dealt: list[Dealt]) -> None:
+        for delivery, count, freed in dealt:
+            if not delivery.is_credited:
+                self._uncredited -= freed
+                continue
+            delivery.link.intake.dealt_with(count, freed)
+            self._news[delivery.link] = None
+            if freed:
+                self.settle(delivery.link)
+
+    def close(self, link: Link, *, for_good: bool = False) -> None:
+        """The link's connection has ended."""
+        if link.intake.is_open or for_good:
+            link.intake.close(keep_torn=self.pool.can_keep_torn and not for_good)
+            self.settle(link)
+
+    def settle(self, link: Link) -> None:
+        """Give the credit that is due, after any change to a link's intake."""
+        pool = self.pool
+        if link.intake.settle(pool):
+            self._news[link] = None
+        if link.intake.needs_turn:
+            self._turns[link] = None
+        elif self._turns:
+            self._turns.pop(link, None)
+        while self._turns and pool.can_finish:
+            link = self._turns.popitem(last=False)[0]
+            link.intake.take_turn()
+            link.intake.settle(pool)
+            self._news[link] = None
+
+    def take_news(self) -> dict[Link, None]:
+        news, self._news = self._news, {}
+        return news

@@ -1,0 +1,292 @@
+"""The listener's role: who is admitted, who is taken back, and when the absent are let go."""
+
+import hmac
+import math
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Final
+
+from ..wire import records
+from ..wire.control import NO_SECRET, Feature, Greeting, Resume
+from ..wire.records import Record
+from .events import DropReason, Finished, Reason, Rejected, Resending
+from .identity import Identity
+from .inbox import Delivery, Inbox
+from .incoming import Incoming
+from .link import Link, LinkPhase
+from .outgoing import Outgoing, heir_of
+from .peer import Peer
+from .role import RefusedError, Resumed
+from .room import Room
+from .succession import Succession
+from .terms import Terms
+from .vigil import Vigil
+
+_TAKEN: Final = "the listener serves one link only, and has one"
+
+
+class Listening:
+    dials = False
+
+    def __init__(
+        self,
+        terms: Terms,
+        identity: Identity,
+        outgoing: Outgoing,
+        incoming: Incoming,
+        inbox: Inbox,
+        *,
+        room: Room | None,
+        max_peers: int,
+        keep_absent: float,
+    ) -> None:
+        self._terms = terms
+        self._identity = identity
+        self._outgoing = outgoing
+        self._incoming = incoming
+        self._inbox = inbox
+        self._room = room
+        self._max_peers = max_peers
+        self._keep_absent = keep_absent
+        self._once = Feature.ONCE in terms.features
+        self._links: dict[Peer, Link] = {}
+        self._by_id: dict[bytes, Link] = {}
+        # For sends to peers whose links are gone: who stands in their place, or why nobody does.
+        self._gone = weakref.WeakKeyDictionary[Peer, Peer | DropReason]()
+        self._places: OrderedDict[Link, None] = OrderedDict()  # of the absent, the longest first
+        self._expiries: OrderedDict[Link, float] = OrderedDict()
+        self._succession = Succession(outgoing, terms.timeout)
+        self._only_link: Link | None = None
+        self._vigil = Vigil(linger=terms.linger, unfinished=keep_absent)
+        self.is_done = False
+        self.due_at = math.inf
+        self.reconnects = 0
+
+    def links(self) -> Iterable[Link]:
+        return (link for link in self._links.values() if link.phase is not LinkPhase.RETIRED)
+
+    def target(self, peer: Peer | None, now: float) -> Link | None:
+        if peer is None:
+            return None
+        while (link := self._links.get(peer)) is None:
+            if isinstance(fate := self._gone[peer], DropReason):
+                return self._outgoing.dead_end(peer, fate, now)
+            peer = fate
+        return link
+
+    # Arrivals
+
+    def has_place(self) -> bool:
+        return not (self._is_full or self._is_taken)
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self._outgoing.connected) >= self._max_peers
+
+    @property
+    def _is_taken(self) -> bool:
+        """With `once`, a link that went away before anything crossed it does not count."""
+        if (link := self._only_link) is None:
+            return False
+        is_used = link.intake.has_delivered or link.finished or link.feed.outbox.confirmed > 0
+        return is_used or link.phase is not LinkPhase.ABSENT or link in self._outgoing.connected
+
+    def _refuse_if_full(self) -> None:
+        if self._is_full:
+            raise RefusedError(f"the limit on peers, {self._max_peers}, is reached")
+
+    def announce(self, name: str, now: float) -> Link:
+        self._refuse_if_full()
+        if self._is_taken:
+            raise RefusedError(_TAKEN)
+        link = self._outgoing.new_link(Peer(name), self._identity.new_secret(), now)
+        self._links[link.peer] = link
+        return link
+
+    def take_plain(self, link: Link, now: float) -> int:
+        if self._incoming.is_overfull:
+            raise RefusedError("too much from plain peers is waiting to be read")
+        self._take_only_place(link, now)
+        link.meet(None)
+        return link.feed.repeats
+
+    def _take_only_place(self, link: Link, now: float) -> None:
+        if self._once:
+            if self._is_taken:
+                raise RefusedError(_TAKEN)
+            before, self._only_link = self._only_link, link
+            self._vigil.cancel()
+            if before is not None:
+                self._forget(before, DropReason.LEFT, now)
+
+    def recognise(
+        self, name: str, greeting: Greeting, theirs: Resume, *, is_in: bool
+    ) -> Link | None:
+        if (link := self._by_id.get(greeting.id)) is None:
+            return None
+        if not hmac.compare_digest(theirs.secret, link.peer_secret) or name != link.peer.name:
+            raise RefusedError("the resume has the wrong secret or name")
+        if theirs.attempt <= link.attempt:
+            raise RefusedError("it is an older connection, which the peer has replaced")
+        if theirs.echo == link.secret and not link.feed.outbox.is_possible(theirs):
+            raise RefusedError("the resume is at an impossible position")
+        if not (is_in or link in self._outgoing.connected):
+            self._refuse_if_full()
+        return link
+
+    def take_back(self, link: Link, announced: Link | None, now: float) -> None:
+        self.reconnects += 1
+        self._places.pop(link, None)
+        self._expiries.pop(link, None)
+        self._succession.come_back(link)
+        if link is self._only_link:
+            self._vigil.cancel()
+        if announced is not None:
+            self._outgoing.fold(announced, into=link, now=now)
+            self._forget(announced, DropReason.LEFT, now)
+            self._gone[announced.peer] = link.peer
+            link.lane.follow(announced.lane)
+
+    def resume(self, link: Link, greeting: Greeting, theirs: Resume, now: float) -> Resumed:
+        is_new = link.phase is LinkPhase.ANNOUNCED
+        if is_new:
+            self._take_only_place(link, now)
+        link.meet(greeting, theirs.secret)
+        link.count_attempt(theirs.attempt)
+        if is_new:
+            self._by_id[greeting.id] = link
+            return self._begin(link, theirs, now)
+        feed = link.feed
+        return Resumed(feed.resume(theirs) if theirs.echo == link.secret else feed.rewind())
+
+    def _begin(self, link: Link, theirs: Resume, now: float) -> Resumed:
+        """A first START counts the messages that went to others, so a peer knows if it has all."""
+        feed = link.feed
+        if elder := self._succession.arrive(link, now):
+            outbox = elder.feed.outbox
+            start = feed.rewind(base=outbox.confirmed - outbox.unheard_gap)
+            return Resumed(start, max(feed.repeats, _in_doubt(elder)))
+        if theirs.echo != NO_SECRET and not self._identity.has_issued(theirs.echo):
+            self._outgoing.recall(link)
+            return Resumed(feed.rewind())
+        return Resumed(feed.rewind(base=feed.reach), feed.repeats)
+
+    def attached(self, link: Link) -> None:
+        if self._room:
+            self._room.enter(link)
+
+    # What peers say
+
+    def deliver(self, delivery: Delivery) -> None:
+        if self._room:
+            self._room.pass_on(delivery.link, delivery)
+        else:
+            self._inbox.put(delivery)
+
+    def hear_notice(self, link: Link, record: Record) -> None:
+        if record.kind == records.END and not link.finished:
+            link.finish()
+            if self._room:
+                self._room.pass_on(link, Finished(link.peer))
+            else:
+                self._inbox.post(Finished(link.peer), link)
+
+    # Departures
+
+    def hear_goodbye(self, link: Link, now: float, *, is_incomplete: bool) -> None:
+        if link.finished or link is self._only_link:
+            self._forget(link, DropReason.LEFT, now)
+            return
+        # It was stopped, and what it is owed is kept for its next process.
+        del self._by_id[link.id or b""]
+        self._outgoing.retire(link)
+        self._note_absence(link, now, was_silent=False)
+        if self._room:
+            self._room.leave(link, timed_out=False)
+
+    def waits_out_hang_up(self, link: Link | None, now: float) -> bool:
+        if link is not None and link.id is None:  # it cannot resume, so it need hold nobody up
+            self._outgoing.drop(link, DropReason.LEFT, now)
+        elif link is not None and link.phase is LinkPhase.LINKED:
+            link.move_to(LinkPhase.ABSENT)
+            self._note_absence(link, now, was_silent=False)
+        return link is not None
+
+    def detached(self, link: Link, reason: Reason, now: float) -> None:
+        if self._room and reason is not Reason.REPLACED:
+            self._room.leave(link, timed_out=reason is Reason.TIMED_OUT)
+        if link.phase is LinkPhase.GONE:
+            return
+        if link.id is None:
+            self._forget(link, DropReason.LEFT, now)
+            return
+        if link.phase is LinkPhase.LINKED:
+            link.move_to(LinkPhase.ABSENT)
+            if reason is not Reason.REPLACED:
+                self._note_absence(link, now, was_silent=reason is Reason.TIMED_OUT)
+        if link is self._only_link:
+            self._vigil.begin(link, now)
+            return
+        self._places[link] = None
+        self._expiries[link] = now + self._keep_absent
+        if len(self._places) > self._max_peers and reason is not Reason.REPLACED:
+            self._forget(next(iter(self._places)), DropReason.EXPIRED, now)
+
+    def _note_absence(self, link: Link, now: float, *, was_silent: bool) -> None:
+        heir = self._succession.leave(link, now, was_silent=was_silent)
+        if heir is not None and (repeats := _in_doubt(link) - heir.feed.repeats) > 0:
+            self._inbox.post(Resending(heir.peer, repeats), heir)
+
+    def failed(self, address: str, reason: Reason, detail: str, *, has_hung_up: bool) -> None:
+        if reason in (Reason.PROTOCOL_ERROR, Reason.REFUSED):
+            self._inbox.post(Rejected(address, detail))
+
+    def advance(self, now: float) -> None:
+        due_at = math.inf
+        while self._expiries and (due_at := next(iter(self._expiries.values()))) <= now:
+            # Its place stays, so that nothing arrives twice.
+            link, due_at = self._expiries.popitem(last=False)[0], math.inf
+            self._outgoing.drop(link, DropReason.EXPIRED, now)
+            self._incoming.close(link, for_good=True)
+        if self._only_link is not None and self._vigil.has_run_out(self._only_link, now):
+            self._forget(self._only_link, DropReason.EXPIRED, now)
+        self._succession.advance(now)
+        if self._room:
+            self._room.advance(now)
+            due_at = min(due_at, self._room.due_at)
+        self.due_at = min(due_at, self._vigil.due_at, self._succession.due_at)
+
+    def _forget(self, link: Link, reason: DropReason, now: float) -> None:
+        self._outgoing.forget(link, reason, now)
+        self._incoming.close(link, for_good=True)
+        del self._links[link.peer]
+        self._gone[link.peer] = heir_of(link).peer if link.heir else reason
+        if self._by_id.get(link.id or b"") is link:
+            del self._by_id[link.id or b""]
+        self._places.pop(link, None)
+        self._expiries.pop(link, None)
+        self._succession.forget(link)
+        if self._room:
+            self._room.leave(link, timed_out=False)
+        self.is_done |= link is self._only_link
+
+    # Closing
+
+    @property
+    def owes_end(self) -> bool:
+        if Feature.WILL_FINISH in self._terms.features:
+            return any(self.links())
+        return any(link.peer.once for link in self.links())
+
+    @property
+    def awaits_goodbyes(self) -> bool:
+        return any(link.finished for link in self.links())
+
+    def drain(self, now: float) -> None:
+        if self._room:
+            self._room.drain(now)
+
+
+def _in_doubt(link: Link) -> int:
+    return 0 if link.feed.dropped_for else link.feed.outbox.in_doubt

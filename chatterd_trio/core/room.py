@@ -1,0 +1,81 @@
+"""A listener's relay: what one member says goes to the others, and then to the listener's user.
+
+Everything passes through one queue, in which the speakers take turns, so all see one order. What
+waits in it still counts against its speaker's credit, which bounds it and slows the speaker down.
+"""
+
+import math
+from typing import Final
+
+from ..wire import records
+from ..wire.frames import to_bytes
+from ..wire.records import Record
+from .backpressure import Backpressure
+from .events import Finished
+from .fairness import FairQueue
+from .inbox import Delivery, Inbox
+from .link import Link
+from .outgoing import Outgoing
+
+# Behind the room the order is fixed, so only this much may wait there ahead of a new speaker.
+_AHEAD_OF_USER: Final = 1 << 20
+
+Item = Delivery | Finished | int  # an int is the record kind of a change in presence
+
+
+def _speaker(link: Link) -> bytes:
+    return to_bytes(link.peer.name) or b"?"  # no speaker would mean the listener itself
+
+
+class Room:
+    def __init__(self, outgoing: Outgoing, backpressure: Backpressure, inbox: Inbox) -> None:
+        self._outgoing = outgoing
+        self._backpressure = backpressure
+        self._inbox = inbox
+        self._queue: FairQueue[tuple[Link, Item]] = FairQueue()
+        self._present: dict[Link, bytes] = {}
+        self.due_at = math.inf
+
+    def pass_on(self, link: Link, item: Item) -> None:
+        cost = item.record.cost if isinstance(item, Delivery) else 0
+        self._queue.put((link, item), link.lane, cost)
+
+    def enter(self, link: Link) -> None:
+        self.pass_on(link, records.JOINED)
+
+    def leave(self, link: Link, *, timed_out: bool) -> None:
+        self.pass_on(link, records.TIMED_OUT if timed_out else records.LEFT)
+
+    def advance(self, now: float) -> None:
+        backpressure = self._backpressure
+        self.due_at = math.inf
+        while self._queue and self._inbox.waiting_cost < _AHEAD_OF_USER:
+            if not backpressure.has_shared_room:
+                self.due_at = backpressure.make_shared_room(now)
+                if not backpressure.has_shared_room:
+                    return
+            self._pass_one(now)
+
+    def drain(self, now: float) -> None:
+        while self._queue:
+            self._pass_one(now)
+
+    def _pass_one(self, now: float) -> None:
+        link, item = self._queue.pop()
+        if isinstance(item, Delivery):
+            self._outgoing.relay(item.record.spoken_by(_speaker(link)), link, now)
+            self._inbox.put(item)
+        elif isinstance(item, Finished):
+            self._inbox.post(item)
+        else:
+            self._change_presence(link, item, now)
+
+    def _change_presence(self, link: Link, kind: int, now: float) -> None:
+        was_present = self._present.pop(link, None) is not None
+        if kind == records.JOINED:
+            if not (link.feed.dropped_for or link.peer.plain):
+                others = records.pack_table(list(self._present.values()))
+                self._outgoing.tell(link, Record(records.PRESENT, others), now)
+            self._present[link] = _speaker(link)
+        if was_present != (kind == records.JOINED):
+            self._outgoing.relay(Record(kind, speaker=_speaker(link)), link, now)

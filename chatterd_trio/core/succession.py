@@ -1,0 +1,96 @@
+"""Who takes over from whom: a new process under an absent peer's name is that peer's heir.
+
+An heir gets a copy of all that its elder was owed. The elder keeps its own, in case it returns.
+
+A process that dies silently, as in a power cut, still looks linked when its heir arrives. So a
+newcomer also inherits if its elder times out without having been heard since. If the elder is owed
+anything, the newcomer waits to see, for at most one timeout, so that it gets all in order.
+"""
+
+import math
+from typing import Final, NamedTuple
+
+from .link import Link, LinkPhase
+from .outgoing import Outgoing
+
+_MARGIN: Final = 0.3  # for an elder whose deadline gets a second look
+
+
+class _Arrival(NamedTuple):
+    link: Link
+    at: float
+
+
+class Succession:
+    def __init__(self, outgoing: Outgoing, timeout: float) -> None:
+        self._outgoing = outgoing
+        self._patience = timeout + _MARGIN
+        self._absent: dict[str, dict[Link, None]] = {}  # by name, the latest last
+        self._latest: dict[str, _Arrival] = {}
+        self._waiting: dict[Link, _Arrival] = {}  # newcomers, by the elder that they wait to see
+        self.due_at = math.inf
+
+    def arrive(self, link: Link, now: float) -> Link | None:
+        """A new link has shown who it is. Returns the elder that it has taken over from."""
+        name = link.peer.name
+        rival, self._latest[name] = self._latest.get(name), _Arrival(link, now)
+        if elder := next(reversed(self._absent.get(name, {})), None):
+            self._hand_over(elder, link, now)
+        elif rival is not None and _may_leave_something(rival.link):
+            self._outgoing.hold(link, is_held=True)
+            self._waiting[rival.link] = _Arrival(link, now)
+            self.due_at = min(self.due_at, now + self._patience)
+        return elder
+
+    def leave(self, link: Link, now: float, *, was_silent: bool) -> Link | None:
+        """A link is absent now, or has said goodbye. Returns its heir, if that is here already."""
+        was_waited_for = self._stop_waiting(link)
+        latest = self._latest.get(link.peer.name)
+        if (
+            latest is not None
+            and latest.link is not link
+            and (was_silent or was_waited_for)
+            and now - latest.at <= self._patience
+            and not (latest.link.feed.dropped_for or latest.link.heir)
+        ):
+            self._hand_over(link, latest.link, now)
+            return latest.link
+        self._absent.setdefault(link.peer.name, {})[link] = None
+        return None
+
+    def come_back(self, link: Link) -> None:
+        self._stop_waiting(link)
+        if absent := self._absent.get(link.peer.name):
+            absent.pop(link, None)
+            if not absent:
+                del self._absent[link.peer.name]
+
+    def forget(self, link: Link) -> None:
+        self.come_back(link)
+        if (latest := self._latest.get(link.peer.name)) and latest.link is link:
+            del self._latest[link.peer.name]
+
+    def advance(self, now: float) -> None:
+        """Let newcomers go whose elders have shown that they are alive."""
+        if self.due_at == math.inf:
+            return
+        self.due_at = math.inf
+        for elder, (_, since) in list(self._waiting.items()):
+            if elder.progress_at > since or now >= since + self._patience:
+                self._stop_waiting(elder)
+            else:
+                self.due_at = min(self.due_at, since + self._patience)
+
+    def _stop_waiting(self, elder: Link) -> bool:
+        if newcomer := self._waiting.pop(elder, None):
+            self._outgoing.hold(newcomer.link, is_held=False)
+        return newcomer is not None
+
+    def _hand_over(self, elder: Link, heir: Link, now: float) -> None:
+        self.come_back(elder)
+        heir.lane.follow(elder.lane)
+        self._outgoing.bequeath(elder, heir, now)
+
+
+def _may_leave_something(link: Link) -> bool:
+    return link.phase is LinkPhase.LINKED and bool(link.feed.unconfirmed or link.feed.dropped_for)

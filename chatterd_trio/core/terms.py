@@ -1,0 +1,22 @@
+"""The settings that the core decides by. Times are in seconds."""
+
+import attrs
+
+from ..wire.control import Feature
+
+
+@attrs.frozen(kw_only=True)
+class Terms:
+    name: str
+    heartbeat: float
+    timeout: float
+    linger: float
+    stall: float  # how long a peer that holds others up may take nothing
+    buffer_bytes: int
+    max_buffer_bytes: int  # what a buffer may grow to on a long, fast path
+    message: bytes | None
+    features: Feature
+
+    def needs_whole_stream(self, theirs: Feature) -> bool:
+        """Whether a peer's stream is of use to us only from its start to its end."""
+        return bool(self.features & (Feature.ONCE | theirs & Feature.WILL_FINISH))

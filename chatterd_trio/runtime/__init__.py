@@ -1,0 +1,13 @@
+"""The Trio tasks. They move bytes, and carry out what the core has decided.
+
+connection   one connection's reader and writer: start here
+outlet       the writing that any task may do at once
+silence      the deadline that declares a peer dead
+heartbeat    the task that makes connections beat
+redial       a connector's task
+accept       a listener's task
+station      what an endpoint's tasks share, and the step that follows each event
+senders      the tasks that wait for room to send
+waking       small aids for when a task wakes and when it yields
+trace        frames, as a log shows them
+"""

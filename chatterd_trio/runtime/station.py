@@ -1,0 +1,169 @@
+"""What an endpoint's tasks share: the core's node, and the step that carries out its decisions.
+
+Whoever changes the node calls `carry_out`, or in a hot loop `carry_out_soon`.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Final
+
+import trio
+
+from ..core.backpressure import Bound
+from ..core.events import Reason
+from ..core.link import Link
+from ..core.node import Life, Node
+from ..core.outgoing import heir_of
+from ..core.role import Role
+from ..core.session import Phase, Session
+from ..timing import Clocks, WallStepped, is_virtual_time, watch_skew
+from .heartbeat import Heartbeat
+from .outlet import Outlet
+from .senders import Senders
+from .waking import Wakeup
+
+_PARTING_BUDGET: Final = 0.5
+
+
+class Station:
+    def __init__(self, node: Node[Role]) -> None:
+        self.node = node
+        self.now = trio.lowlevel.current_clock().current_time
+        self.heartbeat = Heartbeat()
+        self.outlets: dict[Session, Outlet] = {}
+        self.arrival = Wakeup()  # of events, for the task that receives
+        self.closed = trio.Event()
+        self.wall_steps = 0
+        self._changed = trio.lowlevel.ParkingLot()
+        self._senders = Senders()
+        self._life = Life.OPEN  # as last carried out
+        self._alarm = trio.CancelScope()
+        self._alarm_at = math.inf
+        self._chores = Wakeup()
+        self.has_chores = False
+        self._has_just_written = False
+
+    def carry_out(self, *, is_chore: bool = False) -> None:
+        node, now = self.node, self.now()
+        self._has_just_written = False
+        # A write to each of many is made once for all that is said in a turn of the loop.
+        with_audience = is_chore or len(self.outlets) < 2
+        while sessions := node.advance(now, with_audience=with_audience):
+            for session in sessions:
+                if outlet := self.outlets.get(session):
+                    outlet.attend(node.switchboard, now)
+                    self.heartbeat.set_period(outlet, session.beat_period)
+                    if session.phase is Phase.ENDED:
+                        del self.outlets[session]
+        if not with_audience and node.outgoing.audience.is_due:
+            self.carry_out_soon()
+        if node.inbox.has_events:
+            self.arrival.wake()
+        if (relieved := node.outgoing.take_relieved()) and self._senders:
+            self._senders.wake(relieved)
+        if self._changed:
+            self._changed.unpark_all()
+        if node.role.due_at != self._alarm_at:
+            self._alarm.deadline = self._alarm_at = node.role.due_at
+        if node.life is not self._life:
+            self._life = node.life
+            self._senders.wake_all()
+            if node.life >= Life.CLOSED:
+                self.closed.set()
+                self.arrival.wake()
+
+    def carry_out_soon(self) -> None:
+        """When the running task next waits, so that what it does until then is batched."""
+        self.has_chores = True
+        self._chores.wake()
+
+    def carry_out_send(self, target: Link | None) -> None:
+        """A lone message is written by the task that sent it. Those behind it gather."""
+        if self._has_just_written or (target is None and len(self.outlets) > 1):
+            self.carry_out_soon()
+        else:
+            self.carry_out()
+            self._has_just_written = True
+
+    async def wait_until(self, condition: Callable[[], bool]) -> None:
+        """For a condition on the node."""
+        while not condition():
+            await self._changed.park()
+
+    async def wait_for_room(self, find_target: Callable[[], Link | None], size: int) -> Link | None:
+        """`find_target` raises once nothing more may be sent."""
+        backpressure, lines = self.node.backpressure, set()
+        try:
+            while obstacle := backpressure.obstacle(target := find_target(), size):
+                retry_at = backpressure.make_room(obstacle, target, self.now())
+                self.carry_out_soon()
+                if backpressure.obstacle(target, size) is obstacle:
+                    lines.add(line := target and heir_of(target))
+                    await self._senders.wait(line, retry_at, at_joint_bound=obstacle is Bound.JOINT)
+            return target
+        finally:
+            if lines:
+                self._senders.wake(lines)
+
+    # Connections
+
+    def plug_in(self, outlet: Outlet) -> None:
+        self.outlets[outlet.session] = outlet
+        self.node.switchboard.touch(outlet.session)
+        self.carry_out()
+
+    def end(self, session: Session, reason: Reason, detail: str = "") -> None:
+        self.node.switchboard.end(session, reason, detail, self.now())
+        self.carry_out()
+
+    async def part(self) -> None:
+        """Say goodbye on every connection, and close."""
+        switchboard = self.node.switchboard
+        try:
+            self.node.part(self.now())
+            self.carry_out()
+            with trio.move_on_after(_PARTING_BUDGET):
+                await self.wait_until(lambda: not switchboard.sessions)
+        finally:
+            self.cut_off()
+
+    def cut_off(self) -> None:
+        """Close without another word to any peer."""
+        self.node.cut_off(self.now())
+        self.carry_out()
+
+    # Tasks
+
+    async def do_chores(self) -> None:
+        while True:
+            with trio.move_on_at(self._alarm_at) as self._alarm:
+                while True:
+                    if not self.has_chores:
+                        await self._chores.wait()
+                    self.has_chores = False
+                    self.node.incoming.confirm_passed()
+                    self.carry_out(is_chore=True)
+            self.carry_out(is_chore=True)
+
+    async def beat(self) -> None:
+        switchboard = self.node.switchboard
+        while True:
+            outlets = await self.heartbeat.next_beats()
+            now = self.now()
+            if left := [outlet.session for outlet in outlets if outlet.beat(now)]:
+                for session in left:
+                    switchboard.touch(session)
+                self.carry_out()
+
+    async def watch_clocks(self, clocks: Clocks | None, after_suspend: Callable[[], None]) -> None:
+        if clocks is None and is_virtual_time():
+            return  # the machine's clocks have no bearing on a MockClock
+        async for change in watch_skew(clocks=clocks):
+            self.node.inbox.post(change)
+            if isinstance(change, WallStepped):
+                self.wall_steps += 1
+            else:
+                for outlet in self.outlets.values():
+                    outlet.silence.slept(change.seconds, self.now())
+                after_suspend()
+            self.carry_out()
