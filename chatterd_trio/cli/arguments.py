@@ -87,10 +87,13 @@ def _link(parser: argparse.ArgumentParser) -> None:
     _number(link, "--max-backoff-ms", 5000, "largest backoff window")
     link.add_argument("--seed", type=_integer(0, None), metavar="S", help="repeat the same delays")
     link.add_argument("--message", type=_free_text, metavar="TEXT", help="send this on each link")
-    _number(link, "--buffer-bytes", 8 << 20, "how much may be unconfirmed")
+    about = "how much may be unconfirmed (default 8 MiB, and up to 64 MiB on a long, fast path)"
+    _number(link, "--buffer-bytes", None, about)
     _security(parser)
     streams = parser.add_argument_group("input and output")
     _switch(streams, "-n", "--no-stdin", about="leave stdin unread")
+    _switch(streams, "--exit-on-eof", about="send a transfer: exit once all of stdin is confirmed")
+    _switch(streams, "--once", about="take a transfer: exit once the one peer has finished")
     form = streams.add_mutually_exclusive_group()
     _switch(form, "--raw", about="only the peers' bytes on stdout; status lines on stderr")
     _switch(form, "--json", about="one JSON object for each event")
@@ -105,11 +108,12 @@ def _listen(parser: argparse.ArgumentParser) -> None:
         "--addr", required=True, metavar="HOST:PORT", help="port 0 picks a free one"
     )
     _link(parser)
-    parser.set_defaults(peer=None, exit_on_eof=False)
-    _switch(parser, "--once", about="serve one link, and exit when it has finished")
+    parser.set_defaults(peer=None)
     _switch(parser, "--relay", about="pass what a peer says to all the others")
     _number(parser, "--max-peers", DEFAULT_MAX_PEERS, "most peers linked at once")
     _number(parser, "--keep-absent-ms", 3_600_000, "how long lines are kept for an absent peer")
+    about = "how long a peer that holds others up may take nothing (default ten timeouts)"
+    _number(parser, "--stall-ms", None, about)
 
 
 def _connect(parser: argparse.ArgumentParser) -> None:
@@ -117,8 +121,6 @@ def _connect(parser: argparse.ArgumentParser) -> None:
         "--peer", required=True, type=_free_text, metavar="NAME@HOST:PORT", help="the listener"
     )
     _link(parser)
-    parser.set_defaults(once=False)
-    _switch(parser, "--exit-on-eof", about="exit once all of stdin is confirmed")
     _switch(parser, "--fast-redial", about="redial on EOF or a reset, without the timeout")
     _number(parser, "--give-up-ms", None, "exit 1 after this long without a link")
 

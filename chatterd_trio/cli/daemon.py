@@ -15,13 +15,10 @@ from .. import (
     DialFailed,
     Disconnected,
     Endpoint,
-    Finished,
     GaveUp,
     KeyFileError,
     Linked,
     Notice,
-    Peer,
-    Reason,
     Rejected,
     Tls,
     UnconfirmedError,
@@ -32,11 +29,11 @@ from .garbage import Collector
 from .pipes import Pipes
 from .stderr import Stderr
 from .systemd import Notifier
+from .transfer import Transfer
 from .wording import Wording
 
 _DRAIN: Final = 1.0
 _LAST_OUTPUT: Final = 0.3
-_LAST_TURNS: Final = 30
 _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 
@@ -59,6 +56,9 @@ class Front(Protocol):
 
     async def abandon(self) -> None:
         """Close the endpoint at a good moment, which must come soon."""
+
+    async def wait_until_stuck(self) -> None:
+        """Return once `show` has made no progress for a while."""
 
     async def say_goodbye(self) -> None: ...
 
@@ -95,6 +95,16 @@ async def run(
     return 1 if problems else 0
 
 
+async def _first_of(*waits: Callable[[], Awaitable[None]]) -> None:
+    async def race(wait: Callable[[], Awaitable[None]]) -> None:
+        await wait()
+        nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        for wait in waits:
+            nursery.start_soon(race, wait)
+
+
 class _Daemon:
     def __init__(
         self,
@@ -112,8 +122,10 @@ class _Daemon:
         self._problems: list[str] = []
         self._running = trio.CancelScope()  # cancelled by the first reason to stop
         self._shown = trio.Event()
-        self._signalled = self._closed_itself = False
-        self._is_unfinished = args.once or args.exit_on_eof  # a transfer that has an end
+        self._closed_itself = False
+        self._has_quit = False
+        self._first_signal, self._second_signal = trio.Event(), trio.Event()
+        self._transfer = Transfer(args, endpoint, stderr)
         self._links = 0
         self._collector = Collector()
         self._extras: list[Callable[[], Awaitable[None]]] = [notifier.feed_watchdog]
@@ -127,7 +139,7 @@ class _Daemon:
 
             self._front = open_screen(args, endpoint, wording, stderr, self._observe)
         else:
-            self._front = Pipes(args, endpoint, wording, stderr, self._observe)
+            self._front = Pipes(args, endpoint, self._transfer, wording, stderr, self._observe)
         if args.metrics:
             server = metrics.MetricsServer(endpoint)
             stderr.say(f"metrics at http://{await server.bind(args.metrics)}/metrics")
@@ -143,7 +155,7 @@ class _Daemon:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._obey, signals)
             nursery.start_soon(self._show)
-            for task in (front.watch, *self._extras):
+            for task in (front.watch, self._transfer.watch, *self._extras):
                 nursery.start_soon(self._contain, task)
             self._notifier.notify("READY=1\nSTATUS=0 linked")
             with self._running:
@@ -153,10 +165,8 @@ class _Daemon:
             self._notifier.notify("STOPPING=1")
             await self._wind_down()
             nursery.cancel_scope.cancel()
-        if self._is_unfinished and self._signalled:
-            self._stderr.say("stopped before the end of the input")
-        elif self._is_unfinished and self._args.once and not self._problems:
-            self._problems.append("the peer left before the end of its input")
+        if not (self._has_quit or self._problems):
+            self._problems += self._transfer.problems(is_stopped=self._first_signal.is_set())
         if unconfirmed := endpoint.statistics().unconfirmed_messages + front.count_unsent():
             self._problems.append(f"{lines(unconfirmed)} unconfirmed")
         return self._problems
@@ -172,25 +182,29 @@ class _Daemon:
             ):
                 await front.send_rest()
                 await endpoint.flush()
-        await (endpoint.abandon() if self._shown.is_set() else front.abandon())
+        if not self._shown.is_set():
+            await _first_of(front.abandon, self._second_signal.wait)
+        await endpoint.abandon()
         await self._wait_until_shown()
         if not self._shown.is_set():
             self._stderr.say("stdout is blocked, so not everything that arrived was printed")
-        elif self._signalled and not self._problems:
+        elif self._first_signal.is_set() and not self._problems:
             with trio.move_on_after(_LAST_OUTPUT):
                 await self._contain(front.say_goodbye)
 
     async def _wait_until_shown(self) -> None:
-        """Briefly after a signal: in turns of the loop, which closing many links makes long."""
-        turns = _LAST_TURNS
-        while turns and not self._shown.is_set():
-            with trio.move_on_after(_LAST_OUTPUT / _LAST_TURNS):
-                await self._shown.wait()
-            turns -= self._signalled
+        """After a signal only while there is progress, and after a second one not at all."""
+
+        async def lose_patience() -> None:
+            await self._first_signal.wait()
+            await self._front.wait_until_stuck()
+
+        if not self._shown.is_set():
+            await _first_of(self._shown.wait, lose_patience, self._second_signal.wait)
 
     async def _take_input(self) -> None:
         await self._front.take_input()
-        self._is_unfinished = False
+        self._has_quit = True
 
     async def _wait_closed(self) -> None:
         await self._endpoint.wait_closed()
@@ -215,26 +229,14 @@ class _Daemon:
     def _observe(self, event: Notice) -> None:
         if isinstance(event, Disconnected | Rejected | DialFailed):
             self._collector.note_ending(self._links)
+        self._transfer.observe(event)
         match event:
             case Linked(replaces=None):
                 self._count_links(+1)
-            case Disconnected(peer, reason):
+            case Disconnected():
                 self._count_links(-1)
-                if reason is Reason.TIMED_OUT and self._args.once:
-                    self._note_only_peer_lost(peer)
-            case Finished():
-                self._is_unfinished = False
             case GaveUp(after):
                 self._problems.append(f"gave up after {round(after * 1000)}ms without a link")
-
-    def _note_only_peer_lost(self, peer: Peer) -> None:
-        if peer.plain:  # it has no other way to finish
-            self._is_unfinished = False
-        elif not self._closed_itself:
-            seconds = self._args.keep_absent_ms / 1000
-            self._stderr.say(
-                f"waiting up to {seconds:g}s (--keep-absent-ms) for {peer.name} to resume"
-            )
 
     def _count_links(self, change: int) -> None:
         self._links += change
@@ -250,12 +252,17 @@ class _Daemon:
             elif number == signal.SIGHUP and self._tls and not self._args.ui:
                 self._reload(self._tls)
             else:
-                self._signalled = True
+                (self._second_signal if self._first_signal.is_set() else self._first_signal).set()
                 self._running.cancel()
 
     def _reload(self, tls: Tls) -> None:
         try:
             tls.reload()
-            self._stderr.say("reloaded the TLS files")
         except KeyFileError as error:
             self._stderr.say(f"keeping the old TLS files: {error}")
+            return
+        self._stderr.say("reloaded the TLS files")
+        try:
+            tls.check_own_name(self._args.name)
+        except KeyFileError as error:
+            self._stderr.say(f"peers will refuse us: {error}")

@@ -5,6 +5,7 @@ from typing import Final, Protocol
 
 from .. import Batch, Notice, Peer
 from .escape import escape, escape_lines, printable
+from .feeder import MAX_LINE
 from .stamps import line_start
 from .stderr import Stderr
 
@@ -31,13 +32,21 @@ def in_pieces(text: bytes, growth: int) -> Iterator[bytes]:
 class Format(Protocol):
     """Each method gives what goes to stdout."""
 
+    def separator(self, batch: Batch) -> bytes:
+        """What must go before the batch."""
+        return b""
+
     def messages(self, batch: Batch) -> Iterator[bytes]: ...
+
+    def has_one_line_each(self, batch: Batch) -> bool:
+        """Whether each LF that `messages` gives is the end of a message."""
+        return True
 
     def event(self, event: Notice | None, status: str | None) -> bytes:
         """`status` is the event's v3 line, if it has one. None is the event of shutting down."""
 
 
-class TextFormat:
+class TextFormat(Format):
     def __init__(self, name: str, *, timestamps: bool) -> None:
         self._name = name
         self._timestamps = timestamps
@@ -60,17 +69,27 @@ def _is_open(text: bytes) -> bool:
     return not text.endswith(b"\n")
 
 
-class RawFormat:
+class RawFormat(Format):
     def __init__(self, stderr: Stderr) -> None:
         self._stderr = stderr
         self._open_line: tuple[Peer, str] | None = None  # whose line lacks its end
+        self._is_piece = False  # and goes on in a later batch
+
+    def separator(self, batch: Batch) -> bytes:
+        if self._open_line is None or self._open_line == (batch.peer, batch.sender):
+            return b""
+        if self._is_piece:
+            self._stderr.say(f"a line from {self._open_line[1]} is over 15.5 MiB, and was split")
+        return b"\n"
 
     def messages(self, batch: Batch) -> Iterator[bytes]:
-        data, source = batch.raw, (batch.peer, batch.sender)
-        if self._open_line not in (None, source):
-            data = b"\n" + data
-        self._open_line = source if _is_open(data) else None
+        data = batch.raw
+        self._open_line = (batch.peer, batch.sender) if _is_open(data) else None
+        self._is_piece = len(data) >= MAX_LINE
         yield data
+
+    def has_one_line_each(self, batch: Batch) -> bool:
+        return batch.is_lines
 
     def event(self, event: Notice | None, status: str | None) -> bytes:
         if status:

@@ -9,7 +9,7 @@ from json.encoder import encode_basestring_ascii
 import attrs
 
 from .. import Batch, DialFailed, Disconnected, Notice, Peer, Reason, Reconnecting
-from .formats import in_pieces, lines_of
+from .formats import Format, in_pieces, lines_of
 from .stamps import clocks_now
 
 
@@ -38,7 +38,7 @@ def _each(prefix: str, messages: list[bytes]) -> bytes:
     return "".join([f"{prefix}{_text_fields(message)}}}\n" for message in messages]).encode()
 
 
-class JsonFormat:
+class JsonFormat(Format):
     def __init__(self, dialled: str | None) -> None:
         self._dialled = dialled
 

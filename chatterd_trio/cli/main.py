@@ -24,6 +24,7 @@ from .. import (
 from . import arguments, daemon, wait
 from .escape import printable
 from .failure import Failure
+from .transfer import will_finish
 
 
 def main() -> int:
@@ -109,8 +110,13 @@ def _link(args: Namespace) -> int:
         "heartbeat": args.heartbeat_ms / 1000,
         "timeout": args.timeout_ms / 1000,
         "buffer_bytes": args.buffer_bytes,
+        "once": args.once,
+        "will_finish": will_finish(args),
+        "raw": args.raw,
         "message": args.message,
     }
+    if tls := options.get("tls"):
+        tls.check_own_name(args.name)
     block: contextlib.AbstractAsyncContextManager[Endpoint]
     with _usage_errors(args):
         if args.command == "listen":
@@ -119,9 +125,9 @@ def _link(args: Namespace) -> int:
                 args.addr,
                 name=args.name,
                 relay=args.relay,
-                once=args.once,
                 max_peers=args.max_peers,
                 keep_absent=args.keep_absent_ms / 1000,
+                stall=args.stall_ms and args.stall_ms / 1000,
                 **options,
             )
         else:
@@ -135,7 +141,7 @@ def _link(args: Namespace) -> int:
                 give_up=args.give_up_ms and args.give_up_ms / 1000,
                 **options,
             )
-    return trio.run(daemon.run, args, block, options.get("tls"))
+    return trio.run(daemon.run, args, block, tls)
 
 
 def _allow_descriptors(wanted: int) -> None:

@@ -7,16 +7,16 @@ from typing import Final
 
 import trio
 
-from .. import Connector, Endpoint, Notice, UnconfirmedError
+from .. import Endpoint, Notice, UnconfirmedError
 from ..timing import BudgetExceeded, wait_until
 from .feeder import Feeder
 from .formats import Format, RawFormat, TextFormat
 from .printer import Printer
 from .stderr import Stderr
+from .transfer import Transfer, will_finish
 from .wording import Wording
 
 _CATCH_UP: Final = 0.5
-_FINISH_WRITE: Final = 0.2
 
 
 class Pipes:
@@ -24,6 +24,7 @@ class Pipes:
         self,
         args: Namespace,
         endpoint: Endpoint,
+        transfer: Transfer,
         wording: Wording,
         stderr: Stderr,
         observe: Callable[[Notice], None],
@@ -35,13 +36,17 @@ class Pipes:
             from .json_format import JsonFormat
 
             form = JsonFormat(wording.dialled)
-        self._args = args
         self._endpoint = endpoint
-        self._stderr = stderr
+        self._transfer = transfer
         self._feeder = Feeder(
-            endpoint, raw=args.raw, buffer_bytes=args.buffer_bytes, is_needed=args.exit_on_eof
+            endpoint, stderr, buffer_bytes=args.buffer_bytes, stops_at_eof=args.exit_on_eof
         )
-        self._printer = Printer(endpoint, form, wording, stderr, observe)
+        transfer.send_from(self._feeder)
+        # A program that feeds us may be waiting for the end of what it reads from us.
+        ends_with_peer = args.raw and args.once and will_finish(args)
+        self._printer = Printer(
+            endpoint, form, wording, stderr, observe, ends_with_peer=ends_with_peer
+        )
 
     async def show(self) -> None:
         await self._printer.run()
@@ -50,22 +55,10 @@ class Pipes:
         await self._printer.watch_reader()
 
     async def take_input(self) -> None:
-        endpoint = self._endpoint
         with contextlib.suppress(trio.ClosedResourceError, UnconfirmedError):  # it closed first
-            if isinstance(endpoint, Connector) and self._args.exit_on_eof:
-                await self._transfer(endpoint)
-                return
-            if not self._args.no_stdin:
-                await self._feeder.run()
+            await self._transfer.run()
+            return
         await trio.sleep_forever()
-
-    async def _transfer(self, endpoint: Connector) -> None:
-        await self._feeder.run()
-        await endpoint.finish()
-        if (peer := endpoint.statistics().peers[0].peer).plain:
-            self._stderr.say(
-                f"all input is written, but {peer.name} is a plain v3 peer and cannot confirm it"
-            )
 
     async def send_rest(self) -> None:
         await self._feeder.send_rest()
@@ -74,16 +67,13 @@ class Pipes:
         return self._feeder.count_unsent()
 
     async def abandon(self) -> None:
-        """Close between two writes, so that what we confirm is just what we have printed."""
-        endpoint, printer = self._endpoint, self._printer
-        received = endpoint.statistics().messages_received
+        received, printer = self._endpoint.statistics().messages_received, self._printer
         with contextlib.suppress(BudgetExceeded):
             await wait_until(lambda: printer.printed >= received, _CATCH_UP, interval=0.005)
-        if printer.is_writing:
-            printer.abandon_after_write = True
-            with trio.move_on_after(_FINISH_WRITE):
-                await endpoint.wait_closed()
-        await endpoint.abandon()
+        await printer.stop()
+
+    async def wait_until_stuck(self) -> None:
+        await self._printer.wait_until_stuck()
 
     async def say_goodbye(self) -> None:
         await self._printer.say_goodbye()

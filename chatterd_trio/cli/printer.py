@@ -1,21 +1,32 @@
 """From the link to stdout. A message is confirmed only when it has been written."""
 
+import enum
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from typing import Final
 
 import trio
 
-from .. import Batch, Endpoint, Gap, Notice
+from .. import Batch, Endpoint, Finished, Gap, Notice
 from .failure import Failure, lines
 from .formats import Format, RawFormat
-from .output import Output
+from .output import Buffers, Output
 from .stderr import ERASE_LINE, Stderr
+from .unwritten import Part, Unwritten
 from .wording import Wording
 
 # While stdout is slow, confirm this often what it has taken, so that it does not look stalled.
 _PROGRESS_PERIOD: Final = 0.05
-_JOIN_BELOW: Final = 1 << 20
+_GATHER_BYTES: Final = 1 << 20
+# In turns of the loop, which closing many links makes long.
+_PATIENCE_TURNS: Final = 100
+_TURN: Final = 0.01
+
+
+class _Phase(enum.Enum):
+    RUNNING = enum.auto()
+    STOPPING = enum.auto()  # at the end of the line that is being written
+    STOPPED = enum.auto()  # it confirms no more, and writes only what will not come again
 
 
 class Printer:
@@ -26,16 +37,21 @@ class Printer:
         wording: Wording,
         stderr: Stderr,
         observe: Callable[[Notice], None],
+        *,
+        ends_with_peer: bool,
     ) -> None:
         self._endpoint = endpoint
         self._format = form
         self._wording = wording
         self._stderr = stderr
         self._observe = observe
+        self._ends_with_peer = ends_with_peer
         self._output = Output(1)
         self._is_terminal = os.isatty(1)
-        self.is_writing = False
-        self.abandon_after_write = False
+        self._unwritten = Unwritten()
+        self._phase = _Phase.RUNNING
+        self._steps = 0
+        self._is_printing = False
         self.printed = 0
 
     async def run(self) -> None:
@@ -45,11 +61,9 @@ class Printer:
                 events = await self._endpoint.receive_batch()
             except trio.EndOfChannel:
                 return
-            self.is_writing = True
+            self._is_printing = True
             await self._print(events)
-            self.is_writing = False
-            if self.abandon_after_write:
-                await self._endpoint.abandon()
+            self._is_printing = False
 
     async def watch_reader(self) -> None:
         """Fail as soon as `| head` has left. Raw output needs no reader until there is more."""
@@ -57,55 +71,97 @@ class Printer:
             await self._output.wait_until_nobody_reads()
             raise Failure("cannot write to stdout: Broken pipe")
 
+    async def stop(self) -> None:
+        """Close the endpoint at the end of a line, with just what was written confirmed."""
+        if self._is_printing:
+            self._phase = _Phase.STOPPING
+            self._output.widen()
+            await self.wait_until_stuck(lambda: self._phase is _Phase.STOPPED)
+            self._confirm(self._unwritten.count_lines())
+        self._phase = _Phase.STOPPED
+        await self._endpoint.abandon()
+
+    async def wait_until_stuck(self, is_done: Callable[[], bool] = lambda: False) -> None:
+        turns, steps = 0, self._steps
+        while turns < _PATIENCE_TURNS and not is_done():
+            await trio.sleep(_TURN)
+            turns, steps = turns + 1 if steps == self._steps else 0, self._steps
+
     async def say_goodbye(self) -> None:
-        await self._write(self._format.event(None, f"{self._endpoint.name} shutting down"), 0)
+        self._unwritten.add(Part(self._format.event(None, f"{self._endpoint.name} shutting down")))
+        await self._write()
 
     async def _print(self, events: list[Batch | Notice]) -> None:
-        pieces: list[bytes] = []
-        size = count = 0  # the messages counted are those whose last piece is among the pieces
+        notices = []
         for event in events:
+            if isinstance(event, Batch):
+                for part in self._parts(event):
+                    if self._unwritten.size >= _GATHER_BYTES:
+                        await self._write()
+                    if self._phase is not _Phase.STOPPED or not part.comes_again:
+                        self._unwritten.add(part)
+                continue
             if isinstance(event, Gap) and isinstance(self._format, RawFormat):
-                await self._write(b"".join(pieces), count)
-                raise Failure(f"missed {lines(event.count)}: {event.peer.name} had dropped us")
-            for piece in self._render(event):
-                if size >= _JOIN_BELOW:
-                    await self._write(b"".join(pieces), count)
-                    pieces, size, count = [], 0, 0
-                pieces.append(piece)
-                size += len(piece)
-            count += len(event) if isinstance(event, Batch) else 0
-        await self._write(b"".join(pieces), count)
+                await self._write()
+                raise Failure(f"missed {lines(event.count)}: {event.peer.name} kept them no longer")
+            self._unwritten.add(Part(self._format.event(event, self._wording.status(event))))
+            if text := self._wording.notice(event):
+                self._stderr.say(text)
+            notices.append(event)
+        await self._write()
+        for notice in notices:  # only now, since `Finished` may end the run
+            if self._ends_with_peer and isinstance(notice, Finished):
+                self._output.end()
+            self._observe(notice)
 
-    def _render(self, event: Batch | Notice) -> Iterable[bytes]:
-        if isinstance(event, Batch):
-            return self._format.messages(event)
-        self._observe(event)
-        piece = self._format.event(event, self._wording.status(event))
-        if notice := self._wording.notice(event):
-            self._stderr.say(notice)
-        return [piece]
+    def _parts(self, batch: Batch) -> Iterator[Part]:
+        form, left, comes_again = self._format, len(batch), not batch.peer.plain
+        if separator := form.separator(batch):
+            yield Part(separator)
+        pieces = form.messages(batch)
+        piece = next(pieces)
+        for following in pieces:
+            yield Part(piece, count := piece.count(b"\n"), comes_again=comes_again)
+            piece, left = following, left - count
+        yield Part(piece, left, form.has_one_line_each(batch), comes_again)
 
-    async def _write(self, data: bytes, messages: int) -> None:
-        if data and self._stderr.shows_progress and self._is_terminal:
-            data = ERASE_LINE + data
-        view, written, counted = memoryview(data), 0, 0
-        report_at = trio.current_time() + _PROGRESS_PERIOD
-        others = None  # line ends that are not a message's; taken to come first, which is safe
-        while written < len(data):
-            try:
-                written += await self._output.write_some(view[written:])
-            except OSError as error:
-                raise Failure(f"cannot write to stdout: {error.strerror}") from None
-            if written < len(data) and trio.current_time() >= report_at:
-                if others is None:
-                    others = max(data.count(b"\n") + (data[-1] != 0x0A) - messages, 0)
-                ends, counted = data.count(b"\n", counted, written), written
-                done, others = min(max(ends - others, 0), messages), max(others - ends, 0)
-                self._confirm(done)
-                messages -= done
-                report_at = trio.current_time() + _PROGRESS_PERIOD
-        self._confirm(messages)
+    async def _write(self) -> None:
+        unwritten = self._unwritten
+        if unwritten.size and self._stderr.shows_progress and self._is_terminal:
+            await self._write_some([ERASE_LINE])
+        report_at = None
+        while unwritten.size and self._phase is _Phase.RUNNING:
+            self._confirm(unwritten.advance(await self._write_some(unwritten.buffers())))
+            if unwritten.size:
+                now = trio.current_time()
+                if now >= (report_at := report_at or now + _PROGRESS_PERIOD):
+                    self._confirm(unwritten.count_lines())
+                    report_at = None
+        if self._phase is _Phase.STOPPING:
+            kept_by_nobody = unwritten.cut_at_line_end()
+            await self._write_whole_lines()
+            self._phase = _Phase.STOPPED
+            await self._endpoint.abandon()
+            for part in kept_by_nobody:
+                unwritten.add(part)
+        if self._phase is _Phase.STOPPED:
+            await self._write_whole_lines()
+
+    async def _write_whole_lines(self) -> None:
+        unwritten = self._unwritten
+        self._confirm(unwritten.advance(0))
+        while unwritten.size:
+            self._confirm(unwritten.advance(await self._write_some(unwritten.whole_lines())))
+
+    async def _write_some(self, buffers: Buffers) -> int:
+        try:
+            written = await self._output.write_some(buffers)
+        except OSError as error:
+            raise Failure(f"cannot write to stdout: {error.strerror}") from None
+        self._steps += written > 0
+        return written
 
     def _confirm(self, count: int) -> None:
-        self._endpoint.confirm(count)
-        self.printed += count
+        if count and self._phase is not _Phase.STOPPED:
+            self._endpoint.confirm(count)
+            self.printed += count

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 
-from .. import Endpoint
+from .. import Connector, Endpoint
 from ..timing import ticks
 from .stderr import Stderr
 
@@ -24,9 +24,13 @@ async def show_progress(endpoint: Endpoint, stderr: Stderr) -> None:
         recent.append((tick.due, confirmed))
         since, before = recent[0]
         rate = (confirmed - before) / (tick.due - since) if len(recent) > 1 else 0
-        silence = now.peers[0].silence
+        silence = min(
+            (peer.silence for peer in now.peers if peer.silence is not None), default=None
+        )
         if silence is not None:
             state = f"linked, silent for {silence:.0f}s" if silence >= 1.5 else "linked"
+        elif not isinstance(endpoint, Connector):
+            state = "waiting for a peer"
         else:
             state = f"redial in {now.next_dial_in:.1f}s" if now.next_dial_in else "dialling"
         text = f"{_size(confirmed)} confirmed, {_size(rate)}/s, {state}"

@@ -60,7 +60,7 @@ class Stderr(logging.Handler):
         with contextlib.suppress(OSError):  # there is nowhere left to report that
             while self._waiting or not self._closing:
                 if self._waiting:
-                    written = await self._output.write_some(memoryview(bytes(self._waiting)))
+                    written = await self._output.write_some([bytes(self._waiting)])
                     del self._waiting[:written]
                 elif discarded := self._discarded:
                     self._discarded = 0

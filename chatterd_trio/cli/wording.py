@@ -25,6 +25,7 @@ from .. import (
     Reconnecting,
     Rejected,
     Resending,
+    RoomRestarted,
     Skipped,
     Suspended,
     WallStepped,
@@ -73,7 +74,7 @@ class Wording:
             case Reconnecting(delay):
                 return f"reconnecting to {self.dialled} in {round(delay * 1000)}ms"
             case Finished(peer):
-                return f"peer {peer.name} finished"
+                return f"peer {self._called(peer)} finished"
         return None
 
     def notice(self, event: Notice) -> str | None:
@@ -96,9 +97,12 @@ class Wording:
             case Resending(peer, count):
                 return f"{lines(count)} may repeat: sending {peer.name} what was unconfirmed"
             case Midstream(peer, count):
+                earlier = "process" if self.dialled else "listener"
                 return (
-                    f"joined {peer.name} in mid-stream: {lines(count)} went to an earlier listener"
+                    f"joined {peer.name} in mid-stream: {lines(count)} went to an earlier {earlier}"
                 )
+            case RoomRestarted(peer):
+                return f"the room {peer.name} restarted: what it had not passed on is lost"
             case Dropped(peer, reason, unconfirmed, linked):
                 # A peer that restarted is linked again under its name, and is not the one meant.
                 who = f"peer {peer.name}" if linked else f"the absent peer {peer.name}"
@@ -106,7 +110,7 @@ class Wording:
             case Skipped(peer, count):
                 return f"peer {peer.name} missed {lines(count)} in all"
             case Gap(peer, count):
-                return f"missed {lines(count)} from {peer.name}, which had dropped us"
+                return f"missed {lines(count)} from {peer.name}, which had kept them no longer"
             case Presence(change, names):
                 return _CHANGES[change].format(", ".join(names) or "nobody else")
             case WallStepped(seconds):

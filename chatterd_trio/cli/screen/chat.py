@@ -203,6 +203,9 @@ class Chat:
         self._endpoint.confirm()
         await self._endpoint.abandon()
 
+    async def wait_until_stuck(self) -> None:
+        await trio.sleep(_FAREWELL)
+
     async def say_goodbye(self) -> None:
         """Giving the terminal back says it."""
 

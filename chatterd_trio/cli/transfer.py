@@ -1,0 +1,181 @@
+"""`--exit-on-eof` and `--once`: when a transfer is complete, and what is wrong if it is not.
+
+Either end may have an input that is worth waiting for, and says so in its greeting. Exit 0 means
+that ours was confirmed to its end, and that the peer's was written to its end.
+"""
+
+import math
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Final
+
+import trio
+
+from .. import (
+    Connector,
+    Disconnected,
+    Endpoint,
+    Finished,
+    Incomplete,
+    Linked,
+    Notice,
+    Peer,
+    Reason,
+)
+from .failure import Failure
+from .feeder import Feeder
+from .stderr import Stderr
+from .stdin import may_have_an_end
+
+_GOODBYE_WAIT: Final = 10.0
+# A pipe of text lines may stay open for ever, so there a pause counts as its end.
+_TEXT_PAUSE: Final = 1.0
+
+
+def will_finish(args: Namespace) -> bool:
+    is_fed = not (args.no_stdin or args.ui) and may_have_an_end()
+    return bool(args.exit_on_eof or (args.once and is_fed))
+
+
+class Transfer:
+    """It also runs with neither flag, and then finds nothing wrong."""
+
+    def __init__(self, args: Namespace, endpoint: Endpoint, stderr: Stderr) -> None:
+        self._args = args
+        self._endpoint = endpoint
+        self._stderr = stderr
+        self._is_transfer = args.once or args.exit_on_eof
+        self._will_finish = will_finish(args)
+        self._feeder: Feeder | None = None
+        self._has_read_all = self._is_confirmed = self._has_met_once_peer = False
+        self._all_take_parts = True
+        self._unfinished: set[Peer] = set()  # those whose end of input we wait for
+        self._finished: set[Peer] = set()
+        self._leaving: set[Peer] = set()  # finished, and yet to say goodbye
+        self._incomplete: str | None = None
+        self._changed = trio.Event()
+
+    def send_from(self, feeder: Feeder) -> None:
+        self._feeder = feeder
+
+    async def run(self) -> None:
+        """Send stdin. Returns when the transfer is complete, unless the endpoint closes first."""
+        if self._feeder is not None and not self._args.no_stdin:
+            await self._feeder.run()
+        self._has_read_all = True
+        if not self._will_finish:
+            await trio.sleep_forever()
+        if not self._args.exit_on_eof:  # a peer that does not wait for our end need not hear of it
+            await self._until(lambda: bool(self._finished) or self._has_met_once_peer)
+        await self._endpoint.finish()
+        self._is_confirmed = True
+        for peer in self._peers():  # whose `Linked` may still wait behind a slow stdout
+            self._meet(peer)
+            if peer.plain:
+                why = f"{peer.name} is a plain v3 peer and cannot confirm it"
+                self._stderr.say(f"all input is written, but {why}")
+        if self._unfinished:
+            with trio.move_on_after(_TEXT_PAUSE * 2):
+                await self._until(lambda: not self._unfinished)
+        for peer in self._unfinished:
+            self._stderr.say(f"waiting for the end of the input of {peer.name}")
+        await self._until(lambda: not self._unfinished)
+        if not isinstance(self._endpoint, Connector):  # it may not have our last confirmation
+            with trio.move_on_after(_GOODBYE_WAIT):
+                await self._until(lambda: not self._leaving)
+
+    async def watch(self) -> None:
+        """A listener that sends fails with its receiver, unless it has others. Raises Failure."""
+        while self._args.exit_on_eof:
+            await self._until(lambda: self._incomplete is not None)
+            # The receiver's earlier process may not have timed out yet.
+            with trio.move_on_after(self._args.timeout_ms / 1000 + 1):
+                await self._until(lambda: not self._endpoint.statistics().links)
+                raise Failure(self._incomplete)
+            self._stderr.say(f"a peer left: {self._incomplete}")
+            self._incomplete = None
+
+    def problems(self, *, is_stopped: bool) -> list[str]:
+        """Once the run has ended without `run` returning."""
+        if not self._is_transfer:
+            return []
+        if self._incomplete is not None:
+            return [self._incomplete]
+        has_sent = self._has_read_all and (self._is_confirmed or bool(self._finished))
+        if not self._args.exit_on_eof:
+            has_sent |= not (self._will_finish and self._feeder and self._feeder.has_read)
+        has_taken = not self._unfinished and (
+            bool(self._finished) or self._is_confirmed or not self._args.once
+        )
+        if has_sent and has_taken:
+            return []
+        if is_stopped:
+            return ["stopped before the end of the input"]
+        return [f"the peer left before the end of {'our' if has_taken else 'its'} input"]
+
+    def observe(self, event: Notice) -> None:
+        """Each event, once all before it has been written."""
+        args = self._args
+        match event:
+            case Incomplete(peer, reason) if not self._is_transfer:
+                self._stderr.say(f"peer {peer.name} left: {reason}")
+            case _ if not self._is_transfer and not args.raw:
+                return
+            case Linked(peer):
+                self._meet(peer)
+            case Incomplete(peer, reason):
+                self._incomplete = reason
+                self._unfinished.discard(peer)
+            case Finished(peer) if self._is_transfer:
+                self._note_finished(peer)
+            case Disconnected(peer, reason) if self._is_transfer:
+                self._note_lost(peer, reason)
+        self._changed.set()
+        self._changed = trio.Event()
+
+    def _meet(self, peer: Peer) -> None:
+        args = self._args
+        if args.raw and self._feeder is not None:
+            # Parts of lines would be mixed with others', or shown as lines, by any other peer.
+            takes_parts = peer.raw and (args.once or peer.once)
+            is_only_peer = args.peer is not None or args.once
+            self._all_take_parts = takes_parts and (self._all_take_parts or is_only_peer)
+            self._feeder.pass_bytes(self._all_take_parts)
+        if self._is_transfer and peer not in self._finished:
+            self._has_met_once_peer |= peer.once
+            self._unfinished &= set(self._peers())
+            if peer.will_finish or (args.once and not peer.once):
+                self._unfinished.add(peer)
+            else:
+                self._unfinished.discard(peer)
+
+    def _note_finished(self, peer: Peer) -> None:
+        self._unfinished.discard(peer)
+        self._finished.add(peer)
+        self._leaving.add(peer)
+        if self._feeder is not None and self._args.once and not self._args.exit_on_eof:
+            # A pipe that is open and silent is no input, unless the peer came only to fetch.
+            patience = math.inf if self._args.raw else _TEXT_PAUSE
+            has_sent = self._endpoint.statistics().messages_received
+            self._feeder.end_when_idle(unused=0 if has_sent else patience, used=patience)
+
+    def _note_lost(self, peer: Peer, reason: Reason) -> None:
+        if peer.plain:  # it has no other way to finish, and `Incomplete` comes if it was cut off
+            self._note_finished(peer)
+        if peer.plain or reason is Reason.FINISHED:
+            self._leaving.discard(peer)
+        elif peer not in self._peers():
+            if not self._args.once:
+                self._unfinished.discard(peer)
+        elif reason is Reason.TIMED_OUT and self._args.once and self._args.command == "listen":
+            seconds = self._args.keep_absent_ms / 1000
+            self._stderr.say(
+                f"waiting up to {seconds:g}s (--keep-absent-ms) for {peer.name} to resume"
+            )
+
+    def _peers(self) -> list[Peer]:
+        return [each.peer for each in self._endpoint.statistics().peers]
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._changed.wait()
