@@ -1,60 +1,95 @@
-"""Feed arbitrary bytes to the protocol layer. Only ProtocolError may come out."""
+"""Feed arbitrary bytes to a listener and to a connector, from the first frame on.
 
-import contextlib
+Each input is a list of steps. Most are well-formed frames with arbitrary fields, which reach far
+deeper than raw bytes do. No exception may come out, and the books must balance after every step.
+"""
+
 import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["chatterd_trio.wire"]):
-    from chatterd_trio.core.flow import Flow
-    from chatterd_trio.core.intake import Intake, Pool
-    from chatterd_trio.core.outbox import Outbox
+with atheris.instrument_imports(include=["chatterd_trio.core", "chatterd_trio.wire"]):
+    from chatterd_trio.core.session import Phase
     from chatterd_trio.wire import frames, records
-    from chatterd_trio.wire.control import Greeting, Resume, Start
+    from chatterd_trio.wire.control import Confirm, Feature, Greeting, Resume, Start
+    from nodes import Host
 
 
-def play_a_connection(chunks):
-    outbox, intake = Outbox(), Intake(Pool(1 << 20), lambda: None)
-    for record in (
-        records.of_lines(b"a\nb\n"),
-        records.of_messages([b"\n", b""]),
-        records.Record(records.END),
-    ):
-        outbox.append(record)
-    intake.open()
-    flow, decoder = Flow(outbox, intake, credit=30, now=0), frames.Decoder()
-    for chunk in chunks:
-        for kind, payloads in decoder.feed(chunk):
-            flow.outgoing(100, 1)
-            if kind == frames.GREETING:
-                Greeting.parse(payloads[0])
-            elif kind == frames.RESUME:
-                resume = Resume.parse(payloads[0])
-                (outbox.resume(resume) if outbox.is_possible(resume) else outbox.rewind()).encode()
-            elif kind == frames.START:
-                flow.start(Start.parse(payloads[0]))
-            elif kind == frames.CONFIRM:
-                flow.confirm(payloads[0], 1)
-            elif kind == frames.DATA:
-                for record in flow.data(payloads):
-                    if record.count:
-                        assert len(record.messages()) == record.count
-                        records.as_plain_frames(record.spoken_by(b"B"))
-                    elif record.kind == records.PRESENT:
-                        record.messages()
-                    intake.dealt_with(record.count, record.cost)
-            for record in outbox.pending():
-                records.as_plain_frames(record)
+def small_numbers(source, count):
+    return [source.ConsumeIntInRange(0, 5) for _ in range(count)]
+
+
+def a_frame(source, host):
+    pick = source.ConsumeIntInRange
+    secrets = [bytes(16), b"s" * 16, *(link.secret for link in host.node.role.links())]
+    secret = source.PickValueInList
+    match pick(0, 8):
+        case 0:
+            return frames.frame(frames.JOIN, secret([b"B", b"C", b"A", b""]))
+        case 1:
+            return Greeting(bytes([pick(0, 2)]) * 16, pick(0, 9999), Feature(pick(0, 7))).encode()
+        case 2:
+            numbers = *small_numbers(source, 5), pick(0, 5000)
+            return Resume(secret(secrets), secret(secrets), *numbers).encode()
+        case 3:
+            return Start(*small_numbers(source, 3), source.ConsumeBool()).encode()
+        case 4:
+            return Confirm(*small_numbers(source, 2), *(pick(0, 99_999) for _ in range(5))).encode()
+        case 5:
+            speaker = source.ConsumeBytes(pick(0, 2))
+            record = records.Record(
+                pick(0, 8), source.ConsumeBytes(pick(0, 20)), pick(0, 3), speaker
+            )
+            return frames.frame(frames.DATA, record.header + record.body)
+        case 6:
+            return frames.frame(
+                pick(frames.GREETING, frames.REFUSE), source.ConsumeBytes(pick(0, 80))
+            )
+        case 7:
+            return frames.frame(pick(1, 6), source.ConsumeBytes(pick(0, 9)))
+    return source.ConsumeBytes(pick(0, 30))
+
+
+def an_opening(source):
+    number = source.ConsumeIntInRange(0, 2)
+    greeting = Greeting(bytes([number]) * 16, 3000, Feature(source.ConsumeIntInRange(0, 7)))
+    resume = Resume(b"s" * 16, bytes(16), source.ConsumeIntInRange(1, 9), 0, 0, 0, 0, 4096)
+    start = Start(0, source.ConsumeIntInRange(0, 1), 0, fresh=True)
+    name = source.PickValueInList([b"B", b"C"])
+    return frames.frame(frames.JOIN, name) + greeting.encode() + resume.encode() + start.encode()
 
 
 def one_input(data):
-    framed = [Start(0, 0, 0, fresh=True).encode()]
-    for piece in data.split(b"|"):  # well-formed frames, which reach deeper than raw bytes do
-        kind = frames.GREETING + sum(piece[:1]) % 5
-        framed.append(frames.frame(kind, piece[1:].ljust(0 if kind == frames.DATA else 72, b"\0")))
-    for chunks in (data.split(b"|"), framed):
-        with contextlib.suppress(frames.ProtocolError):
-            play_a_connection(chunks)
+    source = atheris.FuzzedDataProvider(data)
+    pick, features = source.ConsumeIntInRange, Feature(source.ConsumeIntInRange(0, 7))
+    dials = source.ConsumeBool()
+    if dials:
+        host = Host.connector("B", features=features)
+    else:
+        host = Host.listener(relay=source.ConsumeBool(), max_peers=2, features=features)
+    now, sessions = 0, []
+    while source.remaining_bytes() and not host.node.role.is_done:
+        sessions = [each for each in sessions if each.phase is not Phase.ENDED]
+        step = pick(0, 11)
+        if not sessions or (step == 0 and not dials):
+            sessions.append(host.open(now))
+        session = source.PickValueInList(sessions)
+        if step == 1:
+            host.lose(session, now, source.PickValueInList(["hang up", "time out"]))
+        elif step == 2:
+            peers = [None, *(link.peer for link in host.node.role.links())]
+            host.send(b"a\n" * pick(0, 2000), now, source.PickValueInList(peers))
+        elif step == 3:
+            host.take(now, singly=source.ConsumeBool())
+        elif step == 4:
+            host.carry_out(now := now + pick(0, 120))
+        elif step == 5:
+            host.read(session, an_opening(source), now)
+        else:
+            host.read(session, b"".join(a_frame(source, host) for _ in range(pick(1, 3))), now)
+        host.check_books()
+    host.node.part(now)
+    host.carry_out(now)
 
 
 atheris.Setup(sys.argv, one_input)

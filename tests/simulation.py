@@ -11,6 +11,7 @@ import trio
 import trio.testing
 
 import chatterd_trio as ct
+import wire
 from chatterd_trio.testing import MemoryNetwork
 
 ADDRESS = "127.0.0.1:9000"
@@ -19,7 +20,7 @@ ADDRESS = "127.0.0.1:9000"
 def simulate(seed):
     """Raises if the promise is broken, or if the transfer never ends."""
     rng = random.Random(seed)
-    story = rng.choice([both_ways, both_ways, receiver_restarts, room])
+    story = rng.choice(STORIES)
 
     async def main():
         with trio.fail_after(20_000):
@@ -50,15 +51,17 @@ class World:
             buffer_bytes=rng.choice([2000, 1 << 20]),
         )
         self._largest = {7: 200, 61: 3000}.get(segment, 100_000)
+        if rng.random() < 0.2:
+            self.network.rate, self._largest = rng.choice([3000, 50_000]), min(self._largest, 9000)
         self._options = {"network": self.network, "buffer_bytes": rng.choice([600, 9000, 1 << 20])}
 
     def listen(self, **options):
         return ct.listen(ADDRESS, name="A", **self._options, **options)
 
-    def connect(self, name="B"):
+    def connect(self, name="B", **options):
         fast = self.rng.random() < 0.5
         return ct.connect(
-            f"A@{ADDRESS}", name=name, rng=self.rng, fast_redial=fast, **self._options
+            f"A@{ADDRESS}", name=name, rng=self.rng, fast_redial=fast, **self._options, **options
         )
 
     def messages(self):
@@ -67,26 +70,37 @@ class World:
         fillers = [b"", b"x" * 50, b"y" * 50, b"a\r\nb\n", b"z" * rng.randrange(self._largest)]
         return [b"%d:%s" % (number, rng.choice(fillers)) for number in range(rng.randrange(1, 30))]
 
-    async def send(self, endpoint, messages):
+    async def send(self, endpoint, messages, to=None):
         rest = list(messages)
         while rest:
             size = self.rng.randint(1, 6)
             some, rest = rest[:size], rest[size:]
-            if self.rng.random() < 0.5:
-                await endpoint.send_batch(some)
+            way = self.rng.randrange(3)
+            if way == 0 and not any(b"\n" in message for message in some):
+                await endpoint.send_lines(b"\n".join(some) + self.rng.choice([b"", b"\n"]), to=to)
+            elif way == 1:
+                await endpoint.send_batch(some, to=to)
             else:
                 for message in some:
-                    await endpoint.send(message)
+                    await endpoint.send(message, to=to)
             await trio.sleep(self.rng.choice([0, 0, 0.01, 0.7]))
 
     async def receive(self, endpoint, got, notices):
         """Record into `got`, by sender, with pauses that outlast the timeout."""
+        finished = set()
         while True:
-            if self.rng.random() < 0.5:
-                events = [await endpoint.receive()]
-            else:
-                events = await endpoint.receive_batch()
+            try:
+                if self.rng.random() < 0.5:
+                    events = [await endpoint.receive()]
+                else:
+                    events = await endpoint.receive_batch()
+            except trio.EndOfChannel:
+                return
             for event in events:
+                if isinstance(event, ct.Message | ct.Batch | ct.Finished):
+                    assert event.peer not in finished, "the end of input was not last"
+                if isinstance(event, ct.Finished):
+                    finished.add(event.peer)
                 if isinstance(event, ct.Message):
                     got[event.sender].append(event.data)
                 elif isinstance(event, ct.Batch):
@@ -95,6 +109,10 @@ class World:
                     notices.append(event)
             if self.rng.random() < 0.1:
                 await trio.sleep(self.rng.choice([0.01, 0.5, 5]))
+
+    async def until(self, condition):
+        while not condition():  # noqa: ASYNC110
+            await trio.sleep(1)
 
     async def make_trouble(self):
         rng, network = self.rng, self.network
@@ -126,6 +144,7 @@ async def both_ways(world):
             senders.start_soon(world.send, hub, down)
         await link.finish()
         await hub.flush()
+        await world.until(lambda: any(isinstance(notice, ct.Finished) for notice in notices))
         background.cancel_scope.cancel()
     assert got == {"B": up, "A": down}
     assert not any(isinstance(n, ct.Gap | ct.Resending | ct.Dropped) for n in notices), notices
@@ -154,15 +173,127 @@ async def receiver_restarts(world):
         await trio.sleep(30)  # for the last notices
         background.cancel_scope.cancel()
         await sender.abandon()
+    repeated = check_lives([life[sender.name] for life in lives], messages)
+    assert repeated <= sum(notice.count for notice in notices if isinstance(notice, ct.Resending))
+
+
+def check_lives(runs, messages):
+    """Together the runs hold all the messages, each in order. Returns how many were repeats."""
     reached = repeated = 0
-    for run in filter(None, (life[sender.name] for life in lives)):
+    for run in filter(None, runs):
         first = messages.index(run[0])
         assert first <= reached
         assert run == messages[first : first + len(run)]
         repeated += min(reached - first, len(run))
         reached = max(reached, first + len(run))
     assert reached == len(messages)
-    assert repeated <= sum(notice.count for notice in notices if isinstance(notice, ct.Resending))
+    return repeated
+
+
+async def a_transfer(world):
+    """A receiver with `once` closes by itself, with all of it and the end behind."""
+    messages, got, notices = world.messages(), defaultdict(list), []
+    open_sender, open_receiver = (world.connect, world.listen)[:: world.rng.choice([1, -1])]
+    async with open_receiver(once=True) as receiver, trio.open_nursery() as background:
+        background.start_soon(world.make_trouble)
+
+        async def send():
+            async with open_sender(will_finish=True) as sender:
+                await world.send(sender, messages)
+                with trio.move_on_after(1000):  # the very last confirmation can be lost for good
+                    await sender.finish()
+                await sender.abandon()
+
+        background.start_soon(send)
+        await world.receive(receiver, got, notices)
+        background.cancel_scope.cancel()
+    assert list(got.values()) == [messages]
+    assert sum(isinstance(notice, ct.Finished) for notice in notices) == 1
+
+
+async def one_of_several_restarts(world):
+    """Its lives get all that was for all or for it, and a bystander gets its own exactly."""
+    said = [(world.rng.choice([None, "B", "C"]), message) for message in world.messages()]
+    lives, got, notices = [], defaultdict(list), []
+    has_linked = trio.Event()
+
+    async def live_and_die():
+        for lifetime in [*world.rng.choices([0.003, 0.12, 0.9, 6], k=3), float("inf")]:
+            lives.append(defaultdict(list))
+            with trio.CancelScope() as life:
+                async with world.connect("B") as link, trio.open_nursery() as nursery:
+                    nursery.start_soon(world.receive, link, lives[-1], notices)
+                    await has_linked.wait()
+                    await trio.sleep(lifetime)
+                    if world.rng.random() < 0.5:
+                        await link.abandon()
+                    life.cancel()
+
+    async with (
+        world.listen(stall=1000, keep_absent=10_000) as hub,
+        world.connect("C") as bystander,
+        trio.open_nursery() as background,
+    ):
+        background.start_soon(live_and_die)
+        background.start_soon(world.receive, hub, {}, notices)
+        background.start_soon(world.receive, bystander, got, notices)
+        await world.until(
+            lambda: sum(each.round_trip is not None for each in hub.statistics().peers) == 2
+        )
+        peers = {each.peer.name: each.peer for each in hub.statistics().peers}
+        has_linked.set()
+        background.start_soon(world.make_trouble)
+        for to, message in said:
+            await world.send(hub, [message], to and peers[to])
+        await trio.sleep(300)
+        background.cancel_scope.cancel()
+        for endpoint in (hub, bystander):
+            await endpoint.abandon()
+    assert got["A"] == [message for to, message in said if to != "B"]
+    owed = [message for to, message in said if to != "C"]
+    heard = {message for life in lives for message in life["A"]}
+    # A stopped peer holds nobody up, so in a small buffer it may miss some, and is told.
+    assert len(set(owed) - heard) <= sum(n.count for n in notices if isinstance(n, ct.Skipped))
+    assert heard <= set(owed)
+    assert all(len(set(life["A"])) == len(life["A"]) for life in lives)
+
+
+async def a_plain_member(world):
+    """Without cuts, a v3 program in a room hears and is heard, in order."""
+    ours, theirs = ([each[:50_000] for each in world.messages()] for _ in range(2))
+    got, heard = defaultdict(list), []
+    async with (
+        world.listen(relay=True, stall=1000) as hub,
+        world.connect() as link,
+        trio.open_nursery() as background,
+    ):
+        stream = await world.network.dial(ADDRESS)
+        await stream.send_all(wire.join("P") + wire.ping())
+
+        async def speak():
+            await trio.sleep(1)
+            for message in theirs:
+                await stream.send_all(wire.msg(message))
+            while True:
+                await trio.sleep(1)
+                await stream.send_all(wire.ping())
+
+        async def hear():
+            buffer = bytearray()
+            async for data in stream:
+                buffer += data
+                heard.extend(text for kind, text in wire.pop_frames(buffer) if kind == wire.MSG)
+
+        for task in (speak, hear):
+            background.start_soon(task)
+        background.start_soon(world.receive, hub, defaultdict(list), [])
+        background.start_soon(world.receive, link, got, [])
+        await trio.sleep(1)
+        await world.send(link, ours)
+        await link.flush()
+        await world.until(lambda: len(heard) >= len(ours) and len(got["P"]) >= len(theirs))
+        background.cancel_scope.cancel()
+    assert (heard, got["P"]) == ([b"B: " + message for message in ours], theirs)
 
 
 async def room(world):
@@ -188,8 +319,7 @@ async def room(world):
                 return sum(map(len, got[name].values())) + gaps + len(said[name])
 
             total = sum(map(len, said.values()))
-            while min(map(accounted_for, said)) < total:  # noqa: ASYNC110
-                await trio.sleep(1)
+            await world.until(lambda: min(map(accounted_for, said)) >= total)
             await trio.sleep(4)
             background.cancel_scope.cancel()
         for member in members.values():
@@ -200,6 +330,9 @@ async def room(world):
         for speaker, heard in got[name].items():
             assert heard == [message for message in said[speaker] if message in heard]
     assert all(got["A"][name] == said[name] for name in "BCD")
+
+
+STORIES = [both_ways, receiver_restarts, a_transfer, one_of_several_restarts, a_plain_member, room]
 
 
 def _failure(seed):
