@@ -11,7 +11,7 @@ import atheris
 with atheris.instrument_imports(include=["chatterd_trio.core", "chatterd_trio.wire"]):
     from chatterd_trio.core.session import Phase
     from chatterd_trio.wire import frames, records
-    from chatterd_trio.wire.control import Confirm, Feature, Greeting, Resume, Start
+    from chatterd_trio.wire.control import Feature, Greeting, Resume, Start, encode_confirm
     from nodes import Host
 
 
@@ -34,7 +34,7 @@ def a_frame(source, host):
         case 3:
             return Start(*small_numbers(source, 3), source.ConsumeBool()).encode()
         case 4:
-            return Confirm(*small_numbers(source, 2), *(pick(0, 99_999) for _ in range(5))).encode()
+            return encode_confirm(*small_numbers(source, 2), *(pick(0, 99_999) for _ in range(5)))
         case 5:
             speaker = source.ConsumeBytes(pick(0, 2))
             record = records.Record(

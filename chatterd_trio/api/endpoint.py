@@ -4,7 +4,7 @@ import functools
 import os
 import weakref
 from collections.abc import Awaitable, Iterable
-from typing import Self
+from typing import Final, Self
 
 import trio
 from trio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
@@ -27,9 +27,10 @@ from ..core.statistics import PeerStatistics, Statistics, count_owed, count_own
 from ..runtime.station import Station
 from ..runtime.trace import is_tracing
 from ..runtime.waking import TURN, turn_clock
-from ..wire.records import PER_MESSAGE
+from ..wire.records import MAX_MESSAGE, PER_MESSAGE
 from .errors import unconfirmed_error
 
+_OPEN: Final = Life.OPEN  # an enum's members are slow to look up
 _endpoints: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
 
 
@@ -74,7 +75,7 @@ class Endpoint:
         data = message if type(message) is bytes else encode_message(message)
         await checkpoint_if_cancelled()
         if not self._batch.extend(to, data):
-            size = len(encode_message(data)) + PER_MESSAGE
+            size = len(data if len(data) <= MAX_MESSAGE else encode_message(data)) + PER_MESSAGE
             target = self._target(to)
             if self._node.backpressure.obstacle(target, size):
                 target = await self._wait_for_room(to, size)
@@ -134,8 +135,8 @@ class Endpoint:
             await self._end_turn()
 
     def _target(self, to: Peer | None) -> Link | None:
-        self._check_process()
-        if self._node.life is not Life.OPEN:
+        if self._is_inherited or self._node.life is not _OPEN:
+            self._check_process()
             raise trio.ClosedResourceError("this endpoint sends no more messages")
         try:
             return self._node.role.target(to, self._station.now())
@@ -237,7 +238,7 @@ class Endpoint:
         return self._next(StopAsyncIteration)
 
     async def _next(self, end: type[Exception]) -> Event:
-        if self._clock() < self._turn_ends:
+        if self._inbox.is_within_batch and self._clock() < self._turn_ends:
             try:
                 await checkpoint_if_cancelled()
             except trio.Cancelled:
@@ -253,13 +254,13 @@ class Endpoint:
     async def _wait_for_event(self, end: type[Exception]) -> None:
         inbox, station = self._inbox, self._station
         self._check_process()
-        has_confirmed = self._node.incoming.confirm()
         if inbox.has_events:
+            self._node.incoming.confirm()
             station.carry_out_soon()
             if self._clock() >= self._turn_ends:
                 await self._end_turn()
             await checkpoint_if_cancelled()
-        elif has_confirmed:
+        elif self._node.incoming.confirm(may_wait_from=station.now()):
             station.carry_out()
         while not inbox.has_events:
             if self._node.life >= Life.CLOSED:

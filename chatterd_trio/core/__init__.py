@@ -3,6 +3,7 @@
 docs/design.md defines the words. `node` puts the parts together, so start there.
 
 node                          all that an endpoint knows
+agenda                        what its parts have noted for the runtime
 terms, identity               what it is given
 events, statistics, peer      what its user is given
 switchboard, dialogue         the connections: how they begin and end, and what their frames mean

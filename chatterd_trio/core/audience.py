@@ -12,16 +12,14 @@ class Audience:
     def __init__(self) -> None:
         self._for_messages: dict[Link, None] = {}
         self._for_notices: dict[Link, None] = {}
-        self._has_messages = self._has_notices = False
+        self._has_messages = self.is_due = False
 
     def __len__(self) -> int:
         return len(self._for_messages)
 
-    @property
-    def is_due(self) -> bool:
-        return self._has_messages or self._has_notices
-
     def add(self, link: Link) -> None:
+        if link in self._for_notices:
+            return
         self._for_messages[link] = None
         if not link.feed.awaits_receipt_of_notice:
             self._for_notices[link] = None
@@ -32,11 +30,11 @@ class Audience:
 
     def note(self, record: Record) -> None:
         self._has_messages |= record.count > 0
-        self._has_notices = True
+        self.is_due = True
 
     def take_due(self) -> dict[Link, None]:
         due, self._for_notices = self._for_notices, {}
         if self._has_messages:
             due, self._for_messages = self._for_messages, {}
-        self._has_messages = self._has_notices = False
+        self._has_messages = self.is_due = False
         return due

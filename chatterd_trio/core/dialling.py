@@ -55,11 +55,9 @@ class Dialling:
         self._is_in_room = False
         self._is_expected = False  # a listener knows this link, and has not said goodbye
         self.is_done = False
+        self.is_watchful = self._once
+        self.due_at = math.inf
         self.reconnects = 0
-
-    @property
-    def due_at(self) -> float:
-        return self._vigil.due_at
 
     def links(self) -> Iterable[Link]:
         return (self.link,)
@@ -178,8 +176,8 @@ class Dialling:
             self._inbox.post(DialFailed(detail, timed_out=reason is Reason.TIMED_OUT))
 
     def advance(self, now: float) -> None:
-        if self._once and self._vigil.has_run_out(self.link, now):
-            self.is_done = True
+        self.is_done |= self._vigil.has_run_out(self.link, now)
+        self.due_at = self._vigil.due_at
 
     # Closing
 

@@ -7,7 +7,7 @@ the JOIN has been read, by which time a chatterd-trio peer is nearly always know
 from typing import Any, Final
 
 from ..wire import frames, records
-from ..wire.control import Confirm, Greeting, Resume, Start
+from ..wire.control import Greeting, Resume, Start
 from ..wire.frames import ProtocolError, to_text
 from ..wire.records import Record
 from .events import Gap, Incomplete, Midstream, Reason, Resending
@@ -183,13 +183,15 @@ class Dialogue:
         link = session.link
         assert link is not None
         if kind == frames.CONFIRM:
+            want = flow.their_want
             for payload in payloads:
-                confirm = Confirm.parse(payload)
-                if (freed := flow.confirm(confirm, now)) is not None:
+                if (freed := flow.confirm(payload, now)) is not None:
                     self._outgoing.note_progress(link, freed, now, flow.path_round_trip)
-                if confirm.want and link.intake.ask(confirm.want):
-                    self._incoming.settle(link)
-            if flow.has_output or link.feed.can_jump:
+            if flow.their_want > want:
+                link.intake.ask(flow.their_want)
+                self._incoming.settle(link)
+                self._switchboard.touch(session)  # the credit may be there already, and untold
+            elif flow.has_output or link.feed.can_jump:
                 self._switchboard.touch(session)
         elif kind == frames.BYE:
             self._on_goodbye(session, link, payloads[0], now)

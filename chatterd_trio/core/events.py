@@ -53,11 +53,11 @@ class Message(NamedTuple):  # which is the quickest frozen object to make
         return self.data.decode(errors="replace")
 
 
-_new_message = functools.partial(tuple.__new__, Message)
+new_message = functools.partial(tuple.__new__, Message)
 
 
 def each_message(peer: Peer, sender: str, messages: Iterable[bytes]) -> Iterator[Message]:
-    return map(_new_message, zip(itertools.repeat(peer), itertools.repeat(sender), messages))
+    return map(new_message, zip(itertools.repeat(peer), itertools.repeat(sender), messages))
 
 
 @attrs.frozen

@@ -25,9 +25,9 @@ class Lane:
         """Let nothing that comes here overtake what waits in the other lane."""
         self._end = max(self._end, other._end)
 
-    def extend(self, cost: int, *, not_before: int) -> int:
+    def extend(self, cost: int, not_before: int) -> int:
         """Returns where the new item starts."""
-        start = max(self._end, not_before)
+        start = self._end if self._end > not_before else not_before
         self._end = start + cost
         return start
 
@@ -35,18 +35,17 @@ class Lane:
 class FairQueue(Generic[T]):
     def __init__(self) -> None:
         self._heap: list[tuple[int, int, int, T]] = []  # round, arrival, start, item
+        self.size = 0
         self._arrivals = itertools.count()
         self._served = 0  # the furthest start of an item that has left
-
-    def __len__(self) -> int:
-        return len(self._heap)
 
     def __iter__(self) -> Iterator[T]:
         """In the order of leaving."""
         return (item for *_, item in sorted(self._heap))
 
     def put(self, item: T, lane: Lane, cost: int) -> None:
-        start = lane.extend(cost, not_before=self._served)
+        start = lane.extend(cost, self._served)
+        self.size += 1
         heappush(self._heap, ((start + cost) // _ROUND_BYTES, next(self._arrivals), start, item))
 
     def peek(self) -> T:
@@ -54,6 +53,7 @@ class FairQueue(Generic[T]):
 
     def pop(self) -> T:
         _, _, start, item = heappop(self._heap)
+        self.size -= 1
         if start > self._served:
             self._served = start
         return item
@@ -61,4 +61,5 @@ class FairQueue(Generic[T]):
     def discard(self, unwanted: set[int]) -> None:
         """Take out the items with these `id`s."""
         self._heap = [each for each in self._heap if id(each[3]) not in unwanted]
+        self.size = len(self._heap)
         heapify(self._heap)

@@ -21,6 +21,7 @@ from typing import Any, Final, NamedTuple
 
 from ..wire import records
 from ..wire.control import Resume, Start
+from ..wire.records import Record
 from .backlog import Backlog
 from .events import DropReason
 from .log import Entry, Log
@@ -28,6 +29,9 @@ from .outbox import Outbox
 
 _IN_ORDER: Final = attrgetter("order")
 _NOTICES_IN_FLIGHT: Final = 8
+# What is numbered and unsent is what a sender asks credit for.
+_STEPS_AHEAD: Final = 4
+_MAX_AHEAD: Final = 8 << 20
 
 
 class _Start(NamedTuple):
@@ -99,7 +103,11 @@ class Feed:
 
     @property
     def has_unsent(self) -> bool:
-        return bool(self.outbox.unsent_bytes or (self._flows and self._next() is not None))
+        if self.outbox.unsent_bytes:
+            return True
+        if not self._queue and self._cursor is self._log.end:
+            return False
+        return self._flows and self._next() is not None
 
     @property
     def _flows(self) -> bool:
@@ -165,7 +173,8 @@ class Feed:
             each for each in self._take_queue() if each.serial < 0 or each.order < kept_from
         )
         older = sum(entry.record.count for entry in self._queue or () if entry.serial >= 0)
-        self._cursor, self._missed = log.first, log.first.messages - older
+        self._cursor = log.end if log.first == log.end else log.first
+        self._missed = log.first.messages - older
         self._start = _Start(0, 0, 0)
         self._reach_back()
 
@@ -201,43 +210,49 @@ class Feed:
 
     # Emptying
 
-    def top_up(self, goal: int, piece_size: int) -> None:
-        """Number records until the next would bring the unsent bytes above `goal`."""
-        if not self._flows:
-            return
+    def top_up(self, step: int) -> int:
+        """Number a few steps' worth of records, in pieces of a step. Returns the unsent bytes."""
         outbox = self.outbox
+        if (not self._queue and self._cursor is self._log.end) or not self._flows:
+            return outbox.unsent_bytes
         while (entry := self._next()) is not None:
             record = entry.record
-            must_cut = record.size > 2 * piece_size and record.count > 1
-            if outbox.unsent_bytes and outbox.unsent_bytes + record.size > goal and not must_cut:
-                return
+            must_cut = record.size > 2 * step and record.count > 1
+            if outbox.unsent_bytes:
+                size = outbox.unsent_bytes + (step if must_cut else record.size)
+                if size > _STEPS_AHEAD * step or size > _MAX_AHEAD:
+                    break
             if self._queue and self._queue[0] is entry:
                 self._queue.popleft()
                 self._queued -= record.count
             else:
-                self._cursor = self._cursor.behind(record)
+                self._pass(record)
                 self._count(entry, 1)
             if must_cut:
                 self._count(entry, -1)
-                entry, *rest = entry.pieces(piece_size)
+                entry, *rest = entry.pieces(step)
                 self._count(entry, 1)
                 self._push_front(rest)
             outbox.append(entry)
             if entry.serial >= 0:
                 self.offered = max(self.offered, entry.serial + entry.record.count)
-            if outbox.unsent_bytes >= goal:
-                return
+        return outbox.unsent_bytes
+
+    def _pass(self, record: Record) -> None:
+        """A cursor at the log's end is that very object, which is the quickest thing to check."""
+        end = self._log.end
+        self._cursor = end if self._cursor.number + 1 == end.number else self._cursor.behind(record)
 
     def _next(self) -> Entry | None:
         """The next entry for the outbox. The cursor passes what is not for this peer."""
         log, own = self._log, self._queue[0] if self._queue else None
-        while (number := self._cursor.number) < log.end.number:
-            entry = log[number]
+        while self._cursor is not log.end:
+            entry = log[number := self._cursor.number]
             if entry.origin == self._peer_id:
                 self._own_ahead -= entry.record.count
             elif entry.record.count or number >= self._joined:  # or it is stale presence
                 return own if own is not None and own.order <= entry.order else entry
-            self._cursor = self._cursor.behind(entry.record)
+            self._pass(entry.record)
         return own
 
     def confirm(self, received: int, confirmed: int) -> int:
@@ -249,8 +264,9 @@ class Feed:
                 self._reach(entry, entry.record.count)
             if not outbox.is_hollow:
                 self._count(entry, -1)
-                self.has_confirmed_end |= entry.record.kind == records.END
-        if (oldest := outbox.oldest) is not None and oldest.serial >= 0:
+                if entry.record.kind == records.END:
+                    self.has_confirmed_end = True
+        if self.offered and (oldest := outbox.oldest) is not None and oldest.serial >= 0:
             self._reach(oldest, outbox.confirmed_of_oldest)
         return freed
 
@@ -310,7 +326,7 @@ class Feed:
     @property
     def can_jump(self) -> bool:
         """Whether there is a gap, and the peer has dealt with all before it."""
-        return bool(self.dropped_for or self._missed) and self.outbox.is_drained
+        return (self.dropped_for is not None or self._missed > 0) and self.outbox.is_drained
 
     def jump(self, backlog: Backlog | None) -> tuple[Start, int]:
         """Announce the gap, and return its size. A dropped feed begins again with the backlog."""

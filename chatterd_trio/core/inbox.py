@@ -24,6 +24,7 @@ from .events import (
     Reconnecting,
     Rejected,
     each_message,
+    new_message,
 )
 from .fairness import FairQueue, Lane
 from .link import Link
@@ -82,10 +83,11 @@ class Inbox:
         self._current: Delivery | None = None
         self._rest: Iterator[bytes] = iter(())
         self.messages = _NO_MESSAGES
+        self.is_within_batch = False
 
     @property
     def has_events(self) -> bool:
-        return bool(self._queue) or (self._current is not None and self._left() > 0)
+        return self._queue.size > 0 or (self._current is not None and self._left() > 0)
 
     @property
     def has_unread_drop(self) -> bool:
@@ -110,23 +112,25 @@ class Inbox:
     def take(self) -> Event:
         if (message := next(self.messages, None)) is not None:
             return message
-        self._put_current_aside()
+        if self._current is not None:
+            self._put_current_aside()
         item = self._pop()
         if not isinstance(item, Delivery):
             return item
         item.take_up_to(1)
         self._taken.append(item)
         if item.record.count == 1:
-            return Message(item.peer, item.sender, item.record.messages()[0])
+            return new_message((item.peer, item.sender, item.record.messages()[0]))
         self._current, self._rest = item, iter(item.record.messages())
         self.messages = each_message(item.peer, item.sender, self._rest)
+        self.is_within_batch = True
         return next(self.messages)
 
     def take_batch(self) -> list[Batch | Notice]:
         events: list[Batch | Notice] = []
         begun = self._put_current_aside()
         cost, limit, first = 0, _BATCH_COST, None
-        while (begun or self._queue) and cost < limit and len(events) < _BATCH_EVENTS:
+        while (begun or self._queue.size) and cost < limit and len(events) < _BATCH_EVENTS:
             item, begun = begun or self._pop(), None
             if isinstance(item, Delivery):
                 events.append(Batch(item.peer, item.sender, item.record.after(item.taken)))
@@ -163,13 +167,15 @@ class Inbox:
             return None
         self._catch_up()
         self._current, self._rest, self.messages = None, iter(()), _NO_MESSAGES
+        self.is_within_batch = False
         return item if item.taken < item.record.count else None
 
     # Confirming
 
     def confirm(self, limit: int | None = None) -> list[Dealt]:
         """Confirm what was taken, or only the oldest `limit` messages of it."""
-        self._catch_up()
+        if self._current is not None:
+            self._catch_up()
         dealt = []
         while self._taken and limit != 0:
             item = self._taken[0]

@@ -8,21 +8,23 @@ from collections import OrderedDict
 from typing import Final
 
 from ..wire.records import Record
+from .agenda import Agenda
 from .inbox import Dealt, Inbox
 from .link import Link
 from .pool import Pool
 from .terms import Terms
 
 _MAX_OVERFILL: Final = 64 << 20
+_MAX_UNTOLD: Final = 64 << 10
 
 
 class Incoming:
-    def __init__(self, terms: Terms, inbox: Inbox) -> None:
+    def __init__(self, terms: Terms, inbox: Inbox, agenda: Agenda) -> None:
         self._buffer_bytes = terms.buffer_bytes
         self._inbox = inbox
         self.pool = Pool(terms)
         self._turns: OrderedDict[Link, None] = OrderedDict()
-        self._news: dict[Link, None] = {}  # those whose peers are to be told something now
+        self._agenda = agenda
         self._uncredited = 0
         self.messages = self.bytes = 0
 
@@ -42,23 +44,31 @@ class Incoming:
         if not is_credited:
             self._uncredited += record.cost
 
-    def confirm(self, limit: int | None = None) -> bool:
-        """Confirm what the user has taken, or its oldest `limit`. Returns whether there was any."""
-        self._apply(dealt := self._inbox.confirm(limit))
+    def confirm(self, limit: int | None = None, *, may_wait_from: float | None = None) -> bool:
+        """Confirm what the user has taken, or its oldest `limit`. Returns whether there was any.
+
+        With a time in `may_wait_from`, a peer in conversation may hear of it a moment later.
+        """
+        if dealt := self._inbox.confirm(limit):
+            self._apply(dealt, may_wait_from)
         return bool(dealt)
 
     def confirm_passed(self) -> None:
-        self._apply(self._inbox.confirm_passed())
+        self._apply(self._inbox.confirm_passed(), None)
 
-    def _apply(self, dealt: list[Dealt]) -> None:
+    def _apply(self, dealt: list[Dealt], now: float | None) -> None:
         for delivery, count, freed in dealt:
             if not delivery.is_credited:
                 self._uncredited -= freed
                 continue
-            delivery.link.intake.dealt_with(count, freed)
-            self._news[delivery.link] = None
+            link = delivery.link
+            link.intake.dealt_with(count, freed)
             if freed:
-                self.settle(delivery.link)
+                self.settle(link)
+            if now is not None and link.is_in_conversation and freed < _MAX_UNTOLD:
+                self._agenda.write_later(link, now)
+            else:
+                self._agenda.news[link] = None
 
     def close(self, link: Link, *, for_good: bool = False) -> None:
         """The link's connection has ended."""
@@ -68,10 +78,10 @@ class Incoming:
 
     def settle(self, link: Link) -> None:
         """Give the credit that is due, after any change to a link's intake."""
-        pool = self.pool
-        if link.intake.settle(pool):
-            self._news[link] = None
-        if link.intake.needs_turn:
+        pool, intake = self.pool, link.intake
+        if intake.settle(pool):
+            self._agenda.news[link] = None
+        if intake.is_asking and intake.needs_turn:
             self._turns[link] = None
         elif self._turns:
             self._turns.pop(link, None)
@@ -79,8 +89,4 @@ class Incoming:
             link = self._turns.popitem(last=False)[0]
             link.intake.take_turn()
             link.intake.settle(pool)
-            self._news[link] = None
-
-    def take_news(self) -> dict[Link, None]:
-        news, self._news = self._news, {}
-        return news
+            self._agenda.news[link] = None

@@ -4,13 +4,12 @@ A receiver never stops reading a chatterd-trio peer, or it would miss heartbeats
 It bounds its memory by credit instead. The invariants:
 
 - An intake's claim is its unused credit, its unfinished record and the records that it holds for
-  the user. The first STANDING bytes of that are free, and the rest is charged to the pool.
+  the user. The first few kilobytes of that are free, and the rest is charged to the pool.
 - Credit runs ahead of a sender by a few times what it has lately delivered, so a slow one ties up
   little. A sender that stalls within a longer record waits for a turn to finish it.
 - `limit` never falls within a connection.
 """
 
-from collections.abc import Iterator
 from typing import Final
 
 from ..wire.assembler import Assembler
@@ -21,7 +20,8 @@ from .pace import Pace
 from .pool import NO_CHARGE, SMALL_CLAIM, Charge, Pool
 from .terms import Terms
 
-STANDING: Final = 4096
+STANDING: Final = 4096  # the claim that a link may always have
+_UNCHARGED: Final = 2 * STANDING  # since a record that is held costs more than its bytes
 _LEAD: Final = 4  # times the recent pace
 # A sender of unknown pace starts with this part of what is free: much alone, little in a crowd.
 _OPENING_SHARE: Final = 8
@@ -42,6 +42,7 @@ class Intake:
         "_want",
         "confirmed",
         "has_delivered",
+        "is_asking",
         "is_open",
         "limit",
         "messages",
@@ -60,7 +61,7 @@ class Intake:
         self._charge = NO_CHARGE
         self._reserved = 0  # the size of the record that has had a turn to finish
         self._until_reserved = 0  # the cost of the held records that are ahead of it
-        self.is_open = False
+        self.is_open = self.is_asking = False
         self._arrived = self.limit = self._want = 0  # DATA bytes on the current connection
         self._pace: Pace | None = None  # from when it first needs more than STANDING
 
@@ -68,10 +69,13 @@ class Intake:
     def partial(self) -> int:
         return self._assembler.size
 
-    @property
-    def progress(self) -> int:
-        """The DATA bytes that have arrived, or 0 while it is the user who holds things up."""
-        return 0 if self._held else self._arrived
+    def news(self, want: int) -> tuple[int, int, int, int, int]:
+        """The first five fields of a CONFIRM.
+
+        What has arrived shows a peer on a slow line to be alive. It is left out while it is the
+        user who holds things up.
+        """
+        return self.records, self.confirmed, 0 if self._held else self._arrived, self.limit, want
 
     @property
     def is_behind(self) -> bool:
@@ -86,7 +90,7 @@ class Intake:
 
     def close(self, *, keep_torn: bool) -> None:
         """The connection has ended, and its credit with it."""
-        self.is_open, self._pace = False, None
+        self.is_open, self.is_asking, self._pace = False, False, None
         self._arrived = self.limit = self._want = self._reserved = 0
         if not keep_torn:
             self._assembler.clear()
@@ -113,27 +117,24 @@ class Intake:
 
     # Records
 
-    def feed(self, fragments: list[Piece], now: float, round_trip: float) -> Iterator[Record]:
-        """Yield each record that is now whole. One with messages is held until `dealt_with`."""
-        size = sum(map(len, fragments))
+    def feed(self, fragments: list[Piece], now: float, round_trip: float) -> list[Record]:
+        """The records that are now whole. One with messages is held until `dealt_with`."""
+        size = len(fragments[0]) if len(fragments) == 1 else sum(map(len, fragments))
         self._arrived += size
         if self._arrived > self.limit:
             raise ProtocolError("it sent more than its credit")
         if self._pace is not None:
             self._pace.add(size, now, round_trip, self._terms)
-        try:
-            for record in self._assembler.feed(fragments):
-                self.records += 1
-                if record.count:
-                    self.messages += record.count
-                    self._held += record.cost
-                    self.has_delivered = True
-                elif self._held == self._until_reserved:
-                    self._reserved = 0
-                yield record
-        except ProtocolError:
-            self._assembler.clear()
-            raise
+        records = self._assembler.feed(fragments)
+        for record in records:
+            self.records += 1
+            if record.count:
+                self.messages += record.count
+                self._held += record.cost
+                self.has_delivered = True
+            elif self._held == self._until_reserved:
+                self._reserved = 0
+        return records
 
     def dealt_with(self, messages: int, freed: int) -> None:
         if self._stale:
@@ -147,28 +148,29 @@ class Intake:
 
     # Credit
 
-    def ask(self, want: int) -> bool:
-        """Returns whether that is news."""
-        if is_news := want > self._want:
-            self._want = want
-            self._pace = self._pace or Pace(self._terms)
-        return is_news
+    def ask(self, want: int) -> None:
+        self._want = want
+        self._pace = self._pace or Pace(self._terms)
 
     def settle(self, pool: Pool) -> bool:
-        """Give the credit that is due, and bring the pool up to date. Returns whether it rose."""
+        """Give the credit that is due, and bring the pool up to date.
+
+        Returns whether the peer should hear of it at once.
+        """
         claim = self._held + self._assembler.size + self.limit - self._arrived
         more = STANDING - claim if self.is_open else 0
-        if self._pace is not None:
-            self._recharge(pool, claim)
-            more = max(more, self._paced_credit(pool, self._pace, claim))
-        elif self._charge is not NO_CHARGE or claim > STANDING:
-            self._recharge(pool, claim)
-        if more <= 0:
+        if self._pace is None and self._charge is NO_CHARGE and claim <= _UNCHARGED:
+            if more > 0:  # a quiet link's whole work, of which the next confirmation will tell
+                self.limit += more
             return False
-        self.limit += more
-        if self._pace is not None:
+        self._recharge(pool, claim)
+        paced = self._paced_credit(pool, self._pace, claim) if self._pace else 0
+        is_urgent = paced > 0 or (more > 0 and self._want > self.limit)
+        if (more := max(more, paced)) > 0:
+            self.limit += more
             self._recharge(pool, claim + more)
-        return True
+        self.is_asking = self._want > self.limit
+        return is_urgent
 
     def _paced_credit(self, pool: Pool, pace: Pace, claim: int) -> int:
         if self._held >= self._terms.buffer_bytes:
@@ -184,7 +186,7 @@ class Intake:
 
     def _recharge(self, pool: Pool, claim: int) -> None:
         torn = 0 if self.is_open else self.partial
-        flowing = max(claim - self._reserved - torn - STANDING, 0)
+        flowing = max(claim - self._reserved - torn - _UNCHARGED, 0)
         widening = self._pace.window - self._terms.buffer_bytes if self._pace else 0
         if (charge := (flowing, self._reserved, torn, widening)) != self._charge:
             before, self._charge = self._charge, Charge(*charge) if any(charge) else NO_CHARGE
@@ -192,9 +194,9 @@ class Intake:
 
     @property
     def needs_turn(self) -> bool:
-        """Whether the sender has stalled within a record."""
+        """Whether a sender that `is_asking` has stalled within a record."""
         return (
-            self._want > self.limit == self._arrived
+            self.limit == self._arrived
             and self._assembler.missing > 0
             and self._held < self._terms.buffer_bytes
             and not self._reserved

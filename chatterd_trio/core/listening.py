@@ -59,7 +59,7 @@ class Listening:
         self._succession = Succession(outgoing, terms.timeout)
         self._only_link: Link | None = None
         self._vigil = Vigil(linger=terms.linger, unfinished=keep_absent)
-        self.is_done = False
+        self.is_done = self.is_watchful = False
         self.due_at = math.inf
         self.reconnects = 0
 
@@ -149,7 +149,7 @@ class Listening:
             link.lane.follow(announced.lane)
 
     def resume(self, link: Link, greeting: Greeting, theirs: Resume, now: float) -> Resumed:
-        is_new = link.phase is LinkPhase.ANNOUNCED
+        is_new, self.is_watchful = link.phase is LinkPhase.ANNOUNCED, True
         if is_new:
             self._take_only_place(link, now)
         link.meet(greeting, theirs.secret)
@@ -173,6 +173,7 @@ class Listening:
         return Resumed(feed.rewind(base=feed.reach), feed.repeats)
 
     def attached(self, link: Link) -> None:
+        self.is_watchful = True
         if self._room:
             self._room.enter(link)
 
@@ -214,6 +215,7 @@ class Listening:
         return link is not None
 
     def detached(self, link: Link, reason: Reason, now: float) -> None:
+        self.is_watchful = True
         if self._room and reason is not Reason.REPLACED:
             self._room.leave(link, timed_out=reason is Reason.TIMED_OUT)
         if link.phase is LinkPhase.GONE:
@@ -256,6 +258,7 @@ class Listening:
             self._room.advance(now)
             due_at = min(due_at, self._room.due_at)
         self.due_at = min(due_at, self._vigil.due_at, self._succession.due_at)
+        self.is_watchful = self._room is not None or self._succession.due_at < math.inf
 
     def _forget(self, link: Link, reason: DropReason, now: float) -> None:
         self._outgoing.forget(link, reason, now)

@@ -8,11 +8,14 @@ import itertools
 from heapq import heapify, heappop, heappush, heapreplace
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+import attrs
+
 from ..wire.records import Record
 
 
-class Entry(NamedTuple):
-    """A record, and its place among all that this endpoint sends."""
+@attrs.define(eq=False)
+class Entry:
+    """A record, and its place among all that this endpoint sends. It is shared, and never changed."""
 
     record: Record
     order: int  # rises with time; the pieces of one record share it
@@ -26,7 +29,7 @@ class Entry(NamedTuple):
         return self._as(self.record.after(skipped), skipped) if skipped else self
 
     def before(self, count: int) -> "Entry":
-        return self._replace(record=self.record.before(count))
+        return attrs.evolve(self, record=self.record.before(count))
 
     def pieces(self, size: int) -> list["Entry"]:
         pieces = self.record.pieces(size)
@@ -39,9 +42,9 @@ class Entry(NamedTuple):
 
     def _as(self, record: Record, skipped: int) -> "Entry":
         if self.serial < 0:
-            return self._replace(record=record)
+            return attrs.evolve(self, record=record)
         serial, offset = self.serial + skipped, self.offset_after(skipped)
-        return self._replace(record=record, serial=serial, offset=offset)
+        return attrs.evolve(self, record=record, serial=serial, offset=offset)
 
 
 class Position(NamedTuple):

@@ -8,10 +8,12 @@ returns the sessions that need attention: each has bytes for `outgoing`, or is i
 """
 
 import enum
+import math
 from typing import Generic, TypeVar
 
 from ..wire import frames
 from ..wire.control import Feature, Greeting
+from .agenda import Agenda
 from .backpressure import Backpressure
 from .dialling import Dialling
 from .dialogue import Dialogue
@@ -49,7 +51,9 @@ class Node(Generic[R_co]):
         backpressure: Backpressure,
         incoming: Incoming,
         inbox: Inbox,
+        agenda: Agenda,
     ) -> None:
+        self.agenda = agenda
         self.terms = terms
         self.role = role
         self.outgoing = outgoing
@@ -69,15 +73,29 @@ class Node(Generic[R_co]):
         self.switchboard.add(session)
         return session
 
-    def advance(self, now: float, *, with_audience: bool = True) -> dict[Session, None]:
+    def advance(self, now: float, *, with_audience: bool = True) -> dict[Session, None] | None:
         """Without `with_audience`, what is new in the shared log is left to gather."""
-        if self.life < Life.PARTED:
-            self.role.advance(now)
-            if self.life < Life.CLOSED and (self.role.is_done or self.dialogue.has_given_up):
-                self.close(now)
-        if self.outgoing.batch.size:
-            self.outgoing.seal_if_awaited(now)
-        return self.switchboard.take_changed(with_audience=with_audience)
+        role, outgoing, agenda = self.role, self.outgoing, self.agenda
+        if (role.is_watchful or now >= role.due_at) and self.life < Life.PARTED:
+            role.advance(now)
+        if role.is_done or self.dialogue.has_given_up:
+            self.close(now)
+        if outgoing.batch.size:
+            outgoing.seal_if_awaited(now)
+        if with_audience and outgoing.audience.is_due:
+            agenda.news.update(outgoing.audience.take_due())
+        if now >= agenda.due_at:
+            for link in agenda.take_due():
+                link.note_delayed_confirmation()
+                agenda.news[link] = None
+        if agenda.news or self.switchboard.changed:
+            return self.switchboard.take_changed(agenda.news)
+        return None
+
+    @property
+    def due_at(self) -> float:
+        """When `advance` next has work that no event will prompt."""
+        return min(self.role.due_at if self.life < Life.PARTED else math.inf, self.agenda.due_at)
 
     def stop_sending(self) -> None:
         self.life = max(self.life, Life.ENDING)
@@ -119,8 +137,8 @@ def new_connector(
     fast_redial: bool = False,
     is_secure: bool = False,
 ) -> Node[Dialling]:
-    inbox = Inbox(has_one_order=True)
-    outgoing = Outgoing(terms, inbox, history_bytes=None)
+    inbox, agenda = Inbox(has_one_order=True), Agenda()
+    outgoing = Outgoing(terms, inbox, agenda, history_bytes=None)
     role = Dialling(
         terms,
         identity,
@@ -132,16 +150,18 @@ def new_connector(
         now=now,
     )
     backpressure = Backpressure(terms, outgoing)
-    return Node(terms, identity, role, outgoing, backpressure, Incoming(terms, inbox), inbox)
+    return Node(
+        terms, identity, role, outgoing, backpressure, Incoming(terms, inbox, agenda), inbox, agenda
+    )
 
 
 def new_listener(
     terms: Terms, identity: Identity, *, relay: bool, max_peers: int, keep_absent: float
 ) -> Node[Listening]:
-    inbox = Inbox(has_one_order=relay)
+    inbox, agenda = Inbox(has_one_order=relay), Agenda()
     history_bytes = 0 if Feature.ONCE in terms.features else terms.buffer_bytes - 1
-    outgoing = Outgoing(terms, inbox, history_bytes=history_bytes)
-    backpressure, incoming = Backpressure(terms, outgoing), Incoming(terms, inbox)
+    outgoing = Outgoing(terms, inbox, agenda, history_bytes=history_bytes)
+    backpressure, incoming = Backpressure(terms, outgoing), Incoming(terms, inbox, agenda)
     role = Listening(
         terms,
         identity,
@@ -152,4 +172,4 @@ def new_listener(
         max_peers=max_peers,
         keep_absent=keep_absent,
     )
-    return Node(terms, identity, role, outgoing, backpressure, incoming, inbox)
+    return Node(terms, identity, role, outgoing, backpressure, incoming, inbox, agenda)

@@ -12,6 +12,8 @@ Records and messages are each numbered along the stream. The invariants:
 
 from typing import NamedTuple
 
+import attrs
+
 from ..wire.control import Resume, Start
 from ..wire.frames import Piece, ProtocolError
 from .log import Entry
@@ -95,21 +97,22 @@ class Outbox:
         pieces: list[Piece] = []
         self.unsent_bytes -= size
         while size:
-            record = self._entries[self._cursor].record
-            self._begun = max(self._begun, self._first + self._cursor + 1)
-            start, stop = self._offset, min(self._offset + size, record.size)
-            if stop - start == record.size:
+            record, start = self._entries[self._cursor].record, self._offset
+            if self._begun <= self._first + self._cursor:
+                self._begun = self._first + self._cursor + 1
+            if not start and record.size <= size:
                 pieces += record.header, record.body
             else:
-                header = len(record.header)
-                body = memoryview(record.body)[max(start - header, 0) : max(stop - header, 0)]
-                pieces += record.header[start:stop], body
-            size -= stop - start
-            if stop < record.size:
-                self._offset = stop
-            else:
-                self._cursor, self._offset = self._cursor + 1, 0
-                self._given += record.count
+                header, stop = record.header, start + size
+                body = memoryview(record.body)
+                body = body[max(start - len(header), 0) : max(stop - len(header), 0)]
+                pieces += header[start:stop], body
+                if stop < record.size:
+                    self._offset = stop
+                    break
+            size -= record.size - start
+            self._cursor, self._offset = self._cursor + 1, 0
+            self._given += record.count
         return pieces
 
     def take_whole(self) -> list[Entry]:
@@ -184,7 +187,7 @@ class Outbox:
     def hollow_out(self) -> None:
         """Let go of every message. What was sent keeps its place, since it may yet be confirmed."""
         begun = self._entries[: self._begun - self._first]
-        self._entries = [entry._replace(record=entry.record.hollow()) for entry in begun]
+        self._entries = [attrs.evolve(entry, record=entry.record.hollow()) for entry in begun]
         self.unsent_bytes, self.is_hollow = 0, True
 
     @property

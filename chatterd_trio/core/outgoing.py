@@ -7,13 +7,13 @@ A target is a link, or None for a listener's broadcast. A broadcast goes into th
 stays in the backlog as well until some member has confirmed it.
 """
 
-import itertools
 from collections import OrderedDict
 from typing import Final
 
 from ..wire import records
 from ..wire.control import NO_SECRET, Start
 from ..wire.records import Record
+from .agenda import Agenda
 from .audience import Audience
 from .backlog import Backlog
 from .batching import OpenBatch
@@ -28,10 +28,13 @@ from .terms import Terms
 
 # Messages for single peers cannot share memory as broadcasts do, so they have a joint bound.
 PRIVATE_BUFFERS: Final = 8
+_PACED_FROM: Final = 4096  # smaller steps fill no window
 
 
 class Outgoing:
-    def __init__(self, terms: Terms, inbox: Inbox, *, history_bytes: int | None) -> None:
+    def __init__(
+        self, terms: Terms, inbox: Inbox, agenda: Agenda, *, history_bytes: int | None
+    ) -> None:
         """`history_bytes` is None for a connector, which shares nothing."""
         self._shares = history_bytes is not None
         self._terms = terms
@@ -46,13 +49,11 @@ class Outgoing:
         self.owed: OrderedDict[Link, int] = OrderedDict()
         self.private_cost = 0
         self.shared_window = terms.buffer_bytes
-        self._orders = itertools.count(1)
         self.last_order = 0
         self.has_ended = self.end_is_heard = False
         self.messages = self.bytes = 0  # sealed so far
-        self._news: dict[Link, None] = {}  # those with something new to write
         self.audience = Audience()
-        self._relieved: dict[Link, None] = {}  # those that hold less than they did
+        self._news, self._relieved = agenda.news, agenda.relieved
 
     # Taking messages
 
@@ -85,7 +86,7 @@ class Outgoing:
         if target is None:
             self._share(self.backlog.append(record, self._next_order(), now))
             return
-        entry = Entry(record, self._next_order(), now, is_private=True)
+        entry = Entry(record, self._next_order(), now, True)
         if target.heir is not None:
             self._queue(target, entry)  # in case it returns after all
             target = heir_of(target)
@@ -122,7 +123,7 @@ class Outgoing:
         self._recount(link)
 
     def _next_order(self) -> int:
-        self.last_order = next(self._orders)
+        self.last_order += 1
         return self.last_order
 
     # Members
@@ -254,15 +255,17 @@ class Outgoing:
     def note_progress(self, link: Link, freed: int, now: float, round_trip: float) -> None:
         """The peer has taken something, and its feed has let go of `freed` bytes."""
         link.note_progress(now)
-        link.pace.add(freed, now, round_trip, self._terms)
+        if freed >= _PACED_FROM:
+            link.pace.add(freed, now, round_trip, self._terms)
         self.review(link)
-        if link in self.owed:
+        if len(self.owed) > 1 and link in self.owed:
             self.owed.move_to_end(link)
 
     def review(self, link: Link) -> None:
         """Act on what a peer has confirmed."""
         feed, backlog = link.feed, self.backlog
-        self.end_is_heard |= feed.has_confirmed_end
+        if feed.has_confirmed_end:
+            self.end_is_heard = True
         if feed.reach > backlog.confirmed:
             backlog.confirm(feed.reach, feed.reach_bytes)
             self.shared_window = link.pace.window
@@ -273,15 +276,18 @@ class Outgoing:
         self._recount(link)
         self._relieved[link] = None
 
-    def note_sent(self, link: Link) -> None:
-        """Its connection has taken what it could."""
+    def note_sent(self, link: Link) -> bool:
+        """Its connection has taken what it could. Returns whether more is waiting."""
         feed = link.feed
+        has_unsent = feed.has_unsent
         if feed.private_cost != self.owed.get(link, 0):  # a record was cut into pieces
             self._recount(link)
         if self._shares:
-            self.backlog.note_offered(feed.offered)
-            if not feed.has_unsent:
+            if feed.offered:
+                self.backlog.note_offered(feed.offered)
+            if not has_unsent:
                 self.audience.add(link)
+        return has_unsent
 
     def jump(self, link: Link, now: float, *, rejoin: bool) -> Start:
         """Announce a link's gap. With `rejoin`, a dropped link takes messages again."""
@@ -303,18 +309,6 @@ class Outgoing:
             self.owed[link] = cost
         else:
             self.owed.pop(link, None)
-
-    # For the runtime
-
-    def take_news(self, *, with_audience: bool) -> dict[Link, None]:
-        news, self._news = self._news, {}
-        if with_audience and self.audience.is_due:
-            news |= self.audience.take_due()
-        return news
-
-    def take_relieved(self) -> dict[Link, None]:
-        relieved, self._relieved = self._relieved, {}
-        return relieved
 
 
 def heir_of(link: Link) -> Link:

@@ -8,7 +8,6 @@ from .link import Link
 
 # A finished write is the only sign that a plain peer is taking anything, so keep those short.
 _WRITE_BYTES: Final = 64 << 10
-_NEVER_CUT: Final = 1 << 30
 
 
 class PlainFlow:
@@ -33,7 +32,7 @@ class PlainFlow:
         if self._rest:
             control = b""  # a PING cannot go inside a frame, and any byte serves as well
         elif budget:
-            feed.top_up(_WRITE_BYTES, _NEVER_CUT)
+            feed.top_up(_WRITE_BYTES)
             records = (entry.record for entry in feed.outbox.take_whole())
             self._rest = memoryview(b"".join(map(as_plain_frames, records)))
         data, self._rest = self._rest[:_WRITE_BYTES], self._rest[_WRITE_BYTES:]

@@ -13,6 +13,7 @@ The pool cannot jam while peers use what they ask for. Finishing credit ends wit
 turns into messages, which are dealt with and freed. One grant may overdraw that account.
 """
 
+from operator import add, sub
 from typing import Final, NamedTuple
 
 from .terms import Terms
@@ -41,9 +42,7 @@ class Pool:
         self.unasked = self._unit  # what may still flow to those who have not asked; may be < 0
 
     def recharge(self, before: Charge, after: Charge) -> None:
-        self.total = total = Charge(
-            *[each - old + new for each, old, new in zip(self.total, before, after, strict=True)]
-        )
+        self.total = total = Charge._make(map(sub, map(add, self.total, after), before))
         self.unasked = self._unit + min(total.widening, self._max_widening) - total.flowing
 
     def allows(self, *, asked: int, claim: int) -> int:

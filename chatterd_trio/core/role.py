@@ -28,10 +28,8 @@ class Role(Protocol):
     dials: bool
     is_done: bool  # the endpoint is to close
     reconnects: int
-
-    @property
-    def due_at(self) -> float:
-        """When `advance` next has work that no event will prompt."""
+    is_watchful: bool  # `advance` may have work after any event
+    due_at: float  # and otherwise only from this time on
 
     def links(self) -> Iterable[Link]: ...
 

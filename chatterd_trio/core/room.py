@@ -49,7 +49,7 @@ class Room:
     def advance(self, now: float) -> None:
         backpressure = self._backpressure
         self.due_at = math.inf
-        while self._queue and self._inbox.waiting_cost < _AHEAD_OF_USER:
+        while self._queue.size and self._inbox.waiting_cost < _AHEAD_OF_USER:
             if not backpressure.has_shared_room:
                 self.due_at = backpressure.make_shared_room(now)
                 if not backpressure.has_shared_room:
@@ -57,7 +57,7 @@ class Room:
             self._pass_one(now)
 
     def drain(self, now: float) -> None:
-        while self._queue:
+        while self._queue.size:
             self._pass_one(now)
 
     def _pass_one(self, now: float) -> None:

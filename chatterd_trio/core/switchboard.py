@@ -30,26 +30,26 @@ class Switchboard:
         self.sessions: dict[Session, None] = {}
         self.unjoined: OrderedDict[Session, None] = OrderedDict()  # the oldest first
         self.by_link: dict[Link, Session] = {}
-        self._changed: dict[Session, None] = {}  # with something to write, or in a new phase
+        self.changed: dict[Session, None] = {}  # with something to write, or in a new phase
         self.timeouts = 0
 
     def add(self, session: Session) -> None:
         self.sessions[session] = self.unjoined[session] = None
 
     def touch(self, session: Session) -> None:
-        self._changed[session] = None
+        self.changed[session] = None
 
     def send(self, session: Session, control: bytes) -> None:
         session.send(control)
-        self._changed[session] = None
+        self.changed[session] = None
 
-    def take_changed(self, *, with_audience: bool) -> dict[Session, None]:
-        outgoing = self._outgoing.take_news(with_audience=with_audience)
-        for links in (outgoing, self._incoming.take_news()):
-            for link in links:
-                if session := self.by_link.get(link):
-                    self._changed[session] = None
-        changed, self._changed = self._changed, {}
+    def take_changed(self, news: dict[Link, None]) -> dict[Session, None]:
+        """With the sessions of the links in `news`, which it empties."""
+        changed, self.changed = self.changed, {}
+        for link in news:
+            if session := self.by_link.get(link):
+                changed[session] = None
+        news.clear()
         return changed
 
     # Links
@@ -77,18 +77,18 @@ class Switchboard:
             if was_dropped:
                 self._role.attached(link)
         pieces = session.outgoing(budget, now)
-        self._outgoing.note_sent(link)
+        if self._outgoing.note_sent(link) and flow.has_output:
+            self.changed[session] = None
         return pieces
 
     def written(self, session: Session, now: float) -> None:
-        """What `outgoing` last gave is with the kernel."""
+        """For a plain peer: what `outgoing` last gave is with the kernel."""
         link, flow = session.link, session.flow
-        if link and isinstance(flow, PlainFlow) and (freed := flow.written()) is not None:
-            self._outgoing.note_progress(link, freed, now, 0.0)
-            if link.feed.can_jump:
-                self._changed[session] = None
-        if session.has_output:
-            self._changed[session] = None
+        if link and isinstance(flow, PlainFlow):
+            if (freed := flow.written()) is not None:
+                self._outgoing.note_progress(link, freed, now, 0.0)
+            if session.has_output or link.feed.can_jump:
+                self.changed[session] = None
 
     def _jump(self, session: Session, link: Link, now: float, *, rejoin: bool) -> None:
         start = self._outgoing.jump(link, now, rejoin=rejoin)
@@ -103,7 +103,7 @@ class Switchboard:
             self.end(session, Reason.HUNG_UP, how, now)
         elif session.is_open:
             session.hung_up(how)
-            self._changed[session] = None
+            self.changed[session] = None
             if session.link is not None:
                 self._incoming.close(session.link, for_good=session.link.phase is LinkPhase.GONE)
             if not self._role.waits_out_hang_up(session.link, now):
@@ -130,7 +130,7 @@ class Switchboard:
             if isinstance(flow, Flow) or why:
                 session.send(frames.frame(frames.BYE, why))
             session.part((reason, detail))
-            self._changed[session] = None
+            self.changed[session] = None
 
     def end(self, session: Session, reason: Reason, detail: str, now: float) -> None:
         """The first reason wins."""
@@ -138,7 +138,7 @@ class Switchboard:
             return
         reason, detail = session.end((reason, detail))
         del self.sessions[session]
-        self._changed[session] = None
+        self.changed[session] = None
         if (link := session.link) is None:
             del self.unjoined[session]
             self._role.failed(session.address, reason, detail, has_hung_up=bool(session.hang_up))

@@ -37,10 +37,8 @@ class Heartbeat:
 
     def set_period(self, outlet: Outlet, period: float | None) -> None:
         """None stops its beats."""
-        group = self._group_of.get(outlet)
-        if group is not None:
-            if group.period == period:
-                return
+        outlet.note_period(period)
+        if group := self._group_of.get(outlet):
             del self._group_of[outlet], group.outlets[outlet]
             if not group.outlets:
                 self._groups.pop(group.key).entry.cancel()

@@ -25,6 +25,7 @@ class Outlet:
         "_is_blocked",
         "_scope",
         "_wakeup",
+        "beat_period",
         "session",
         "silence",
         "stream",
@@ -41,15 +42,19 @@ class Outlet:
         self.trace = Trace.if_enabled(session.address)
         self._is_blocked = self._has_failed = False
         self._wakeup = Wakeup()
+        self.beat_period: float | None = None  # on which the heartbeat has it
+
+    def note_period(self, period: float | None) -> None:
+        self.beat_period = period
 
     def attend(self, switchboard: Switchboard, now: float) -> None:
         """The core has something for this connection."""
         session = self.session
-        if session.phase is Phase.ENDED:
+        if not session.is_open and session.phase is Phase.ENDED:
             self._scope.cancel()
         elif not self._is_blocked:
             pieces = switchboard.outgoing(session, _WRITE_BYTES, now)
-            if not pieces or self._begin(pieces):
+            if (not pieces or self._begin(pieces)) and session.phase is not Phase.CONFIRMING:
                 switchboard.written(session, now)
                 if not session.is_open:
                     self._wakeup.wake()

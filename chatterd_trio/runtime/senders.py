@@ -17,9 +17,6 @@ class Senders:
         self._lines: dict[Link | None, trio.lowlevel.ParkingLot] = {}
         self._at_joint_bound: OrderedDict[Link | None, None] = OrderedDict()
 
-    def __bool__(self) -> bool:
-        return bool(self._lines)
-
     async def wait(self, target: Link | None, until: float, *, at_joint_bound: bool) -> None:
         line = self._lines.setdefault(target, trio.lowlevel.ParkingLot())
         if at_joint_bound:
@@ -36,6 +33,8 @@ class Senders:
 
     def wake(self, targets: Iterable[Link | None]) -> None:
         """These links hold less than they did, which may also help the other lines."""
+        if not self._lines:
+            return
         for target in (*targets, None, next(iter(self._at_joint_bound), None)):
             if line := self._lines.get(target):
                 line.unpark()

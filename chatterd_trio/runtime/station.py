@@ -35,6 +35,7 @@ class Station:
         self.closed = trio.Event()
         self.wall_steps = 0
         self._changed = trio.lowlevel.ParkingLot()
+        self._watchers = 0
         self._senders = Senders()
         self._life = Life.OPEN  # as last carried out
         self._alarm = trio.CancelScope()
@@ -51,20 +52,23 @@ class Station:
         while sessions := node.advance(now, with_audience=with_audience):
             for session in sessions:
                 if outlet := self.outlets.get(session):
+                    if outlet.beat_period != session.beat_period:
+                        self.heartbeat.set_period(outlet, session.beat_period)
                     outlet.attend(node.switchboard, now)
-                    self.heartbeat.set_period(outlet, session.beat_period)
-                    if session.phase is Phase.ENDED:
+                    if not session.is_open and session.phase is Phase.ENDED:
                         del self.outlets[session]
         if not with_audience and node.outgoing.audience.is_due:
             self.carry_out_soon()
         if node.inbox.has_events:
             self.arrival.wake()
-        if (relieved := node.outgoing.take_relieved()) and self._senders:
+        if relieved := node.agenda.relieved:
             self._senders.wake(relieved)
-        if self._changed:
+            relieved.clear()
+        if self._watchers:
             self._changed.unpark_all()
-        if node.role.due_at != self._alarm_at:
-            self._alarm.deadline = self._alarm_at = node.role.due_at
+        # An alarm that comes too early does no harm, and moving it costs more than a message.
+        if node.agenda.due_at < self._alarm_at or node.role.due_at < self._alarm_at:
+            self._alarm.deadline = self._alarm_at = node.due_at
         if node.life is not self._life:
             self._life = node.life
             self._senders.wake_all()
@@ -87,8 +91,12 @@ class Station:
 
     async def wait_until(self, condition: Callable[[], bool]) -> None:
         """For a condition on the node."""
-        while not condition():
-            await self._changed.park()
+        self._watchers += 1
+        try:
+            while not condition():
+                await self._changed.park()
+        finally:
+            self._watchers -= 1
 
     async def wait_for_room(self, find_target: Callable[[], Link | None], size: int) -> Link | None:
         """`find_target` raises once nothing more may be sent."""
@@ -143,6 +151,7 @@ class Station:
                     self.has_chores = False
                     self.node.incoming.confirm_passed()
                     self.carry_out(is_chore=True)
+            self._alarm_at = math.inf
             self.carry_out(is_chore=True)
 
     async def beat(self) -> None:

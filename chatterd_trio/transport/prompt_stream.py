@@ -41,7 +41,7 @@ class PromptStream(trio.abc.HalfCloseableStream):
     def begin_send(self, pieces: list[Piece]) -> bool:
         """Returns whether all is written."""
         sent = self._send_some(pieces)
-        if sent == sum(map(len, pieces)):
+        if sent == (len(pieces[0]) if len(pieces) == 1 else sum(map(len, pieces))):
             return True
         for index, piece in enumerate(pieces):
             if sent < len(piece):

@@ -1,12 +1,12 @@
 """Putting records together from the payloads of DATA frames, copying each body once."""
 
-from collections.abc import Iterator
 from typing import Final
 
 from .frames import Piece, ProtocolError
 from .records import HEADER, MAX_BODY, Record, checked
 
 _TINY_FRAGMENT: Final = 1024
+_HEADER_SIZE: Final = HEADER.size
 
 
 class Assembler:
@@ -25,38 +25,46 @@ class Assembler:
         """The bytes that the next record lacks, or 0 if not even its header has come."""
         return self._needed - self.size if self.size >= HEADER.size else 0
 
-    def feed(self, fragments: list[Piece]) -> Iterator[Record]:
-        for fragment in fragments:
-            held = self._fragments
-            self.size += len(fragment)
-            if held and len(held[-1]) < _TINY_FRAGMENT:  # which keeps the header in one piece, too
-                fragment = b"".join([held.pop(), fragment])
-            held.append(fragment)
-            if self.size >= self._needed:
-                yield from self._take_whole()
+    def feed(self, fragments: list[Piece]) -> list[Record]:
+        """The records that are now whole. After a ProtocolError, it holds nothing."""
+        records: list[Record] = []
+        try:
+            for fragment in fragments:
+                held = self._fragments
+                self.size += len(fragment)
+                if held and len(held[-1]) < _TINY_FRAGMENT:  # which keeps a header in one piece
+                    fragment = b"".join([held.pop(), fragment])
+                if self.size >= self._needed:
+                    self._take_whole(held, fragment, records)
+                else:
+                    held.append(fragment)
+        except ProtocolError:
+            self.clear()
+            raise
+        return records
 
-    def _take_whole(self) -> Iterator[Record]:
+    def _take_whole(self, earlier: list[Piece], last: Piece, records: list[Record]) -> None:
         """Each record ends within the last fragment, or it would have been taken before."""
-        *earlier, last = self._fragments
-        position = 0  # of the next record in `last`, unless it began earlier
-        while self.size >= HEADER.size:
+        position, size, needed = 0, self.size, _HEADER_SIZE  # the position is one in `last`
+        while size >= _HEADER_SIZE:
             first = earlier[0] if earlier else last
             kind, speaker_size, count, body_size = HEADER.unpack_from(first, position)
             if body_size > MAX_BODY:
                 raise ProtocolError(f"it sent a record of {body_size} bytes")
-            start = position + HEADER.size + speaker_size
-            self._needed = start + body_size - position
-            if self.size < self._needed:
+            start = position + _HEADER_SIZE + speaker_size
+            if size < start + body_size - position:
+                needed = start + body_size - position
                 break
-            speaker = bytes(first[position + HEADER.size : start]) if speaker_size else b""
-            self.size -= self._needed
-            position = len(last) - self.size
+            speaker = bytes(first[position + _HEADER_SIZE : start]) if speaker_size else b""
+            size -= start + body_size - position
+            position = len(last) - size
             if earlier:
-                body = b"".join(
-                    [memoryview(first)[start:], *earlier[1:], memoryview(last)[:position]]
-                )
+                parts = [memoryview(first)[start:], *earlier[1:], memoryview(last)[:position]]
+                body = b"".join(parts)
+                earlier.clear()
             else:
                 body = bytes(last[start:position])
-            earlier, self._needed = [], HEADER.size
-            yield checked(Record(kind, body, count, speaker))
-        self._fragments = [*earlier, last[position:]] if self.size else []
+            records.append(checked(Record(kind, body, count, speaker)))
+        if size:
+            earlier.append(last[position:])
+        self.size, self._needed = size, needed

@@ -4,7 +4,9 @@ Parsers ignore trailing bytes, which is where a later version adds its fields.
 """
 
 import enum
+import functools
 import struct
+from collections.abc import Callable
 from typing import Any, Final, NamedTuple, Self
 
 from . import frames
@@ -98,18 +100,15 @@ class Start(NamedTuple):
         return start
 
 
-class Confirm(NamedTuple):
-    records: int
-    confirmed: int
-    arrived: int
-    limit: int
-    want: int
-    stamp: int
-    echo: int
+# There is a CONFIRM beside every message, so its fields are a plain tuple: records, confirmed,
+# arrived, limit, want, stamp and echo.
+encode_confirm: Final[Callable[..., bytes]] = functools.partial(
+    struct.Struct(f">6s{_CONFIRM.format[1:]}").pack,
+    frames.frame(frames.CONFIRM, bytes(_CONFIRM.size))[:6],
+)
 
-    def encode(self) -> bytes:
-        return frames.frame(frames.CONFIRM, _CONFIRM.pack(*self))
 
-    @classmethod
-    def parse(cls, payload: bytes) -> Self:
-        return cls._make(_unpack(_CONFIRM, payload, "CONFIRM"))
+def parse_confirm(payload: bytes) -> tuple[int, ...]:
+    if len(payload) == _CONFIRM.size:
+        return _CONFIRM.unpack(payload)
+    return _unpack(_CONFIRM, payload, "CONFIRM")

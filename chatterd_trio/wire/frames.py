@@ -34,6 +34,7 @@ MAX_NAME: Final = 0xFF
 # Magic, version and type are read as one number, so a run of like frames costs one comparison each.
 _HEADER: Final = struct.Struct(">IH")
 _PREFIX: Final = int.from_bytes(b"CH\x01\x00")
+_DATA_PREFIX: Final = _PREFIX | DATA
 _LONG_RUN: Final = 8
 # A view costs more than copying this much, and keeps the whole read alive.
 _VIEW_FROM: Final = 16 << 10
@@ -57,7 +58,8 @@ def frame_each(kind: int, payloads: list[bytes]) -> bytes:
 def frame_data(pieces: list[Piece], size: int, *, after: bytes) -> list[Piece]:
     """`after`, then as many DATA frames as the `size` bytes in `pieces` need, without a copy."""
     if size <= MAX_PAYLOAD:
-        return [after, _HEADER.pack(_PREFIX | DATA, size), *pieces]
+        whole = [after, _HEADER.pack(_DATA_PREFIX, size), *pieces]
+        return whole if size >= _VIEW_FROM else [b"".join(whole)]
     parts: list[Piece] = [after]
     due = 0  # to the current frame
     for piece in pieces:
@@ -66,7 +68,7 @@ def frame_data(pieces: list[Piece], size: int, *, after: bytes) -> list[Piece]:
             parts.append(piece[:due])
             piece, size = piece[due:], size - due
             due = min(size, MAX_PAYLOAD)
-            parts.append(_HEADER.pack(_PREFIX | DATA, due))
+            parts.append(_HEADER.pack(_DATA_PREFIX, due))
         parts.append(piece)
         due, size = due - len(piece), size - len(piece)
     return parts
@@ -121,12 +123,14 @@ class Decoder:
 
         Raises ProtocolError at a bad header, once all that came before it has been yielded.
         """
-        data = self._unfinished + data
-        size = len(data)
-        position = min(self._data_due, size)
-        self._data_due -= position
-        current = _PREFIX | DATA
-        run: list[Any] = [_fragment(data, 0, position)] if position else []
+        if self._unfinished:
+            data = self._unfinished + data
+        size, position, current = len(data), 0, _DATA_PREFIX
+        run: list[Any] = []
+        if self._data_due:
+            position = min(self._data_due, size)
+            self._data_due -= position
+            run += [_fragment(data, 0, position)] if position else []
         unpack = _HEADER.unpack_from
         while (start := position + 6) <= size:
             prefix, length = unpack(data, position)
@@ -138,11 +142,11 @@ class Decoder:
                 current, run = prefix, []
             position = start + length
             if position > size:
-                if current & 0xFF != DATA:
+                if current != _DATA_PREFIX:
                     position = start - 6
                     break
                 self._data_due = position - size
-            if length >= _VIEW_FROM and current & 0xFF == DATA:
+            if length >= _VIEW_FROM and current == _DATA_PREFIX:
                 run.append(_fragment(data, start, min(position, size)))
                 continue
             run.append(data[start:position])

@@ -30,10 +30,13 @@ _MAX_COUNT: Final = 1 << 20
 OVERHEAD: Final = 256
 PER_MESSAGE: Final = 4  # the most that a record adds to each message
 
+_LF: Final = 0x0A  # `in` finds a number far sooner than a bytes object
+_CR: Final = 0x0D
 _LONG_LINE: Final = 48
 _LONG_MESSAGE: Final = 1024
 
 HEADER: Final = struct.Struct(">BBII")
+_HEADER_SIZE: Final = HEADER.size
 
 
 class Record:
@@ -42,16 +45,19 @@ class Record:
     `speaker` is set when a room passes the record on.
     """
 
-    __slots__ = ("body", "cost", "count", "header", "kind", "size", "speaker")
+    __slots__ = ("body", "cost", "count", "kind", "size", "speaker")
 
     def __init__(self, kind: int, body: bytes = b"", count: int = 0, speaker: bytes = b"") -> None:
         self.kind = kind
         self.body = body
         self.count = count
         self.speaker = speaker
-        self.header = HEADER.pack(kind, len(speaker), count, len(body)) + speaker
-        self.size = len(self.header) + len(body)  # on the wire
         self.cost = len(body) + OVERHEAD
+        self.size = len(body) + len(speaker) + _HEADER_SIZE  # on the wire
+
+    @property
+    def header(self) -> bytes:
+        return HEADER.pack(self.kind, len(self.speaker), self.count, len(self.body)) + self.speaker
 
     def spoken_by(self, speaker: bytes) -> "Record":
         if self.kind == LINES:  # counted anew, so that a false count harms only its sender
@@ -66,11 +72,14 @@ class Record:
         """Each message; a line comes without its LF or CRLF."""
         if self.kind != LINES:
             return _unpack_table(self.body) if self.body else []
-        body = self.body.replace(b"\r\n", b"\n") if b"\r" in self.body else self.body
+        body = self.body.replace(b"\r\n", b"\n") if _CR in self.body else self.body
         lines = body.split(b"\n")
         # The count is the sender's word, since checking it would cost as much as all the rest.
         # So make it true.
-        lines[self.count :] = [b""] * (self.count - len(lines))
+        if len(lines) == self.count + 1:
+            lines.pop()
+        else:
+            lines[self.count :] = [b""] * (self.count - len(lines))
         return lines
 
     def raw(self) -> bytes:
@@ -133,15 +142,18 @@ def of_lines(body: bytes, speaker: bytes = b"") -> Record:
         ends = len(body) - len(body.replace(b"\n", b""))
     else:
         ends = body.count(b"\n")
-    return Record(LINES, body, ends + (body[-1] != 0x0A), speaker)
+    return Record(LINES, body, ends + (body[-1] != _LF), speaker)
 
 
 def of_messages(messages: list[bytes], speaker: bytes = b"") -> Record:
     # For short messages, lines are the cheaper form at every step. Use it when it loses nothing.
-    if len(messages[0]) < _LONG_MESSAGE:
-        lines = of_lines(b"\n".join([*messages, b""]), speaker)
-        if lines.count == len(messages) and b"\r" not in lines.body:
-            return lines
+    if len(first := messages[0]) < _LONG_MESSAGE:
+        if len(messages) > 1:
+            lines = of_lines(b"\n".join([*messages, b""]), speaker)
+            if lines.count == len(messages) and _CR not in lines.body:
+                return lines
+        elif _LF not in first and _CR not in first:
+            return Record(LINES, first + b"\n", 1, speaker)
     return Record(MESSAGES, pack_table(messages), len(messages), speaker)
 
 

@@ -18,10 +18,10 @@ import sys
 import time
 
 from chatterd_trio.wire import frames
-from chatterd_trio.wire.control import NO_SECRET, Confirm, Greeting, Resume, Start
+from chatterd_trio.wire.control import NO_SECRET, Greeting, Resume, Start, encode_confirm
 
 PING = frames.frame(frames.PING)
-PROBE = PING + Confirm(0, 0, 0, 4096, 0, 1, 0).encode()
+PROBE = PING + encode_confirm(0, 0, 0, 4096, 0, 1, 0)
 
 
 def allow_descriptors():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import wire
 from chatterd_trio.wire import frames
-from chatterd_trio.wire.control import Confirm, Greeting, Resume, Start
+from chatterd_trio.wire.control import Greeting, Resume, Start, encode_confirm, parse_confirm
 from chatterd_trio.wire.frames import Decoder, ProtocolError
 
 
@@ -110,7 +110,6 @@ def test_data_comes_out_before_its_frame_is_whole():
         Greeting(b"i" * 16, 3000),
         Resume(b"s" * 16, b"e" * 16, 1, 2, 3, 4, 5, 6),
         Start(1, 2, 3, True),
-        Confirm(1, 2, 3, 4, 5, 6, 7),
     ],
 )
 def test_control_payloads_allow_later_fields_and_refuse_missing_ones(value):
@@ -120,8 +119,15 @@ def test_control_payloads_allow_later_fields_and_refuse_missing_ones(value):
         type(value).parse(payload[:-1])
 
 
-@given(st.sampled_from([Greeting, Resume, Start, Confirm]), st.binary(max_size=90))
+@given(st.sampled_from([Greeting, Resume, Start]), st.binary(max_size=90))
 def test_what_a_control_parser_accepts_survives_encoding(kind, payload):
     with contextlib.suppress(ProtocolError):
         if value := kind.parse(b"trio" + payload):
             assert kind.parse(value.encode()[6:]) == value
+
+
+def test_a_confirm_allows_later_fields_and_refuses_missing_ones():
+    [(kind, payload)] = wire.pop_frames(bytearray(encode_confirm(*range(7))))
+    assert (kind, parse_confirm(payload + b"more")) == (frames.CONFIRM, tuple(range(7)))
+    with pytest.raises(ProtocolError):
+        parse_confirm(payload[:-1])
