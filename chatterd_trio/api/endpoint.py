@@ -27,6 +27,7 @@ from ..core.statistics import PeerStatistics, Statistics, count_owed, count_own
 from ..runtime.station import Station
 from ..runtime.trace import is_tracing
 from ..runtime.waking import TURN, turn_clock
+from ..timing import is_virtual_time
 from ..wire.records import MAX_MESSAGE, PER_MESSAGE
 from .errors import unconfirmed_error
 
@@ -56,6 +57,7 @@ class Endpoint:
         self._inbox = node.inbox
         self._clock = turn_clock()
         self._turn_ends = self._clock() + TURN
+        self._is_simulated = is_virtual_time()  # where a delay saves nothing and blurs times
         self._flushing = trio.Lock()
         self._is_inherited = False
         _endpoints.add(self)
@@ -97,9 +99,9 @@ class Endpoint:
         self._add_one(target, to, data, size)
 
     def _add_one(self, target: Link | None, to: Peer | None, data: bytes, size: int) -> None:
-        node = self._node
-        node.outgoing.add(target, [data], size, self._station.now(), lines=False)
-        self._station.carry_out_send(target)
+        node, now = self._node, self._station.now()
+        node.outgoing.add(target, [data], size, now, lines=False)
+        self._carry_out_send(target, now)
         if self._batch.size:
             self._batch.allow(to, node.backpressure.free_bytes(target))
 
@@ -112,9 +114,10 @@ class Endpoint:
             await self._end_turn()
 
     def _add_batch(self, target: Link | None, items: list[bytes]) -> None:
+        now = self._station.now()
         for run, size in cut_between_messages(items):
-            self._node.outgoing.add(target, run, size, self._station.now(), lines=False)
-        self._station.carry_out_send(target)
+            self._node.outgoing.add(target, run, size, now, lines=False)
+        self._carry_out_send(target, now)
 
     async def send_lines(self, data: bytes, *, to: Peer | None = None) -> None:
         """Queue each line of `data` as a message, all or none. This is the fastest way to send.
@@ -126,13 +129,20 @@ class Endpoint:
             raise TypeError("send_lines takes bytes; encode the text first")
         runs = cut_between_lines(data)
         await checkpoint_if_cancelled()
-        target = await self._wait_for_room(to, len(data))
+        target = self._target(to)
+        if self._node.backpressure.obstacle(target, len(data)):
+            target = await self._wait_for_room(to, len(data))
         if runs:
+            now = self._station.now()
             for run in runs:
-                self._node.outgoing.add(target, [run], len(run), self._station.now(), lines=True)
-            self._station.carry_out_send(target)
+                self._node.outgoing.add(target, [run], len(run), now, lines=True)
+            self._carry_out_send(target, now)
         if self._clock() >= self._turn_ends:
             await self._end_turn()
+
+    def _carry_out_send(self, target: Link | None, now: float) -> None:
+        if self._station.carry_out_send(target, now):
+            self._turn_ends = self._clock() + TURN
 
     def _target(self, to: Peer | None) -> Link | None:
         if self._is_inherited or self._node.life is not _OPEN:
@@ -260,7 +270,9 @@ class Endpoint:
             if self._clock() >= self._turn_ends:
                 await self._end_turn()
             await checkpoint_if_cancelled()
-        elif self._node.incoming.confirm(may_wait_from=station.now()):
+        elif self._node.incoming.confirm(
+            may_wait_from=None if self._is_simulated else station.now()
+        ):
             station.carry_out()
         while not inbox.has_events:
             if self._node.life >= Life.CLOSED:

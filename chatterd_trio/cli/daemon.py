@@ -25,6 +25,7 @@ from .. import (
 )
 from . import metrics
 from .failure import Failure, lines
+from .first_of import first_of
 from .garbage import Collector
 from .pipes import Pipes
 from .stderr import Stderr
@@ -93,16 +94,6 @@ async def run(
         # What comes now would find the default handlers, and spoil a clean exit.
         signal.pthread_sigmask(signal.SIG_BLOCK, (*_SIGNALS, *hang_up))
     return 1 if problems else 0
-
-
-async def _first_of(*waits: Callable[[], Awaitable[None]]) -> None:
-    async def race(wait: Callable[[], Awaitable[None]]) -> None:
-        await wait()
-        nursery.cancel_scope.cancel()
-
-    async with trio.open_nursery() as nursery:
-        for wait in waits:
-            nursery.start_soon(race, wait)
 
 
 class _Daemon:
@@ -183,7 +174,7 @@ class _Daemon:
                 await front.send_rest()
                 await endpoint.flush()
         if not self._shown.is_set():
-            await _first_of(front.abandon, self._second_signal.wait)
+            await first_of(front.abandon, self._second_signal.wait)
         await endpoint.abandon()
         await self._wait_until_shown()
         if not self._shown.is_set():
@@ -200,7 +191,7 @@ class _Daemon:
             await self._front.wait_until_stuck()
 
         if not self._shown.is_set():
-            await _first_of(self._shown.wait, lose_patience, self._second_signal.wait)
+            await first_of(self._shown.wait, lose_patience, self._second_signal.wait)
 
     async def _take_input(self) -> None:
         await self._front.take_input()

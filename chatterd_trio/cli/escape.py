@@ -10,26 +10,33 @@ from typing import Final
 _ALL_BUT_ASCII_CONTROLS: Final = b"\t\n" + bytes([*range(0x20, 0x7F), *range(0x80, 0x100)])
 _SHORT_FORMS: Final = {0x0D: rb"\r"}
 
-# One pattern for each lead byte, since `re` is fast only at finding a literal prefix.
-_WIDE_CONTROLS: Final = {
-    0xC2: rb"\xc2[\x80-\x9f]",
-    0xD8: rb"\xd8\x9c",
-    0xE2: rb"\xe2(?:\x80[\x8e\x8f\xa8-\xae]|\x81[\xa6-\xa9])",
-}
+_C1_CONTROL: Final = re.compile(rb"\xc2[\x80-\x9f]")
+# Looking for one character in a string runs at the speed of memory, which no pattern does.
+_WIDE_CONTROLS: Final = [
+    chr(code) for code in (0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+]
 
 
 def escape_lines(data: bytes) -> bytes:
     """Escape all but the LFs."""
     if not data.isascii():
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            data = data.decode(errors="backslashreplace").encode()
-        for lead, pattern in _WIDE_CONTROLS.items():
-            if lead in data:
-                data = re.sub(pattern, lambda match: rb"\u%04x" % ord(match[0].decode()), data)
+        data = _escape_beyond_ascii(data)
     for control in set(data.translate(None, _ALL_BUT_ASCII_CONTROLS)):
         data = data.replace(bytes([control]), _SHORT_FORMS.get(control, rb"\x%02x" % control))
+    return data
+
+
+def _escape_beyond_ascii(data: bytes) -> bytes:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        text = data.decode(errors="backslashreplace")
+        data = text.encode()
+    if 0xE2 in data or 0xD8 in data:  # their first bytes
+        for control in filter(text.__contains__, _WIDE_CONTROLS):
+            data = data.replace(control.encode(), rb"\u%04x" % ord(control))
+    if 0xC2 in data:
+        data = _C1_CONTROL.sub(lambda match: rb"\u%04x" % match[0][1], data)
     return data
 
 

@@ -10,6 +10,7 @@ import trio
 from .. import Endpoint, Notice, UnconfirmedError
 from ..timing import BudgetExceeded, wait_until
 from .feeder import Feeder
+from .first_of import first_of
 from .formats import Format, RawFormat, TextFormat
 from .printer import Printer
 from .stderr import Stderr
@@ -52,7 +53,7 @@ class Pipes:
         await self._printer.run()
 
     async def watch(self) -> None:
-        await self._printer.watch_reader()
+        await first_of(self._printer.watch_reader, self._feeder.report_blockages)
 
     async def take_input(self) -> None:
         with contextlib.suppress(trio.ClosedResourceError, UnconfirmedError):  # it closed first

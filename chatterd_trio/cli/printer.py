@@ -70,6 +70,7 @@ class Printer:
         if not isinstance(self._format, RawFormat):
             await self._output.wait_until_nobody_reads()
             raise Failure("cannot write to stdout: Broken pipe")
+        await trio.sleep_forever()
 
     async def stop(self) -> None:
         """Close the endpoint at the end of a line, with just what was written confirmed."""
@@ -108,7 +109,7 @@ class Printer:
             if text := self._wording.notice(event):
                 self._stderr.say(text)
             notices.append(event)
-        await self._write()
+        await self._write(is_last=True)
         for notice in notices:  # only now, since `Finished` may end the run
             if self._ends_with_peer and isinstance(notice, Finished):
                 self._output.end()
@@ -125,13 +126,17 @@ class Printer:
             piece, left = following, left - count
         yield Part(piece, left, form.has_one_line_each(batch), comes_again)
 
-    async def _write(self) -> None:
+    async def _write(self, *, is_last: bool = False) -> None:
         unwritten = self._unwritten
         if unwritten.size and self._stderr.shows_progress and self._is_terminal:
             await self._write_some([ERASE_LINE])
         report_at = None
         while unwritten.size and self._phase is _Phase.RUNNING:
-            self._confirm(unwritten.advance(await self._write_some(unwritten.buffers())))
+            done = unwritten.advance(await self._write_some(unwritten.buffers()))
+            if is_last and not unwritten.size and self._phase is _Phase.RUNNING:
+                self.printed += done  # asking for the next batch confirms them, and sooner
+                return
+            self._confirm(done)
             if unwritten.size:
                 now = trio.current_time()
                 if now >= (report_at := report_at or now + _PROGRESS_PERIOD):

@@ -14,6 +14,7 @@ import trio
 from .failure import Failure
 
 _PATH: Final = "/proc/self/fd/0"
+_PROBE: Final = 4096
 _FOREGROUND_POLL: Final = 0.2
 
 
@@ -29,6 +30,8 @@ class Stdin:
         self._fd = 0
         self._is_needed = is_needed
         self._is_terminal = os.isatty(0)
+        self._is_file = stat.S_ISREG(os.fstat(0).st_mode)
+        self._terminal: int | None = None
         self._readiness = select.poll()
         self._readiness.register(0, select.POLLIN)
 
@@ -44,30 +47,43 @@ class Stdin:
         """A file is always ready, so epoll, which refuses files, never sees one."""
         return bool(self._readiness.poll(0))
 
-    async def wait(self) -> None:
-        while not self.is_ready or self.is_for_the_shell:
-            if self.is_ready:
-                await trio.sleep(_FOREGROUND_POLL)
-            else:
+    async def read(self, size: int) -> bytes:
+        """Returns b"" at the end. If it is cancelled, it has read nothing."""
+        while True:
+            if not self.is_ready:
                 await trio.lowlevel.wait_readable(self._fd)
+            try:
                 if not self._is_terminal:
-                    return
+                    return os.read(self._fd, self._to_line_end(size) if self._is_file else size)
+                if not self._is_for_the_shell:
+                    return os.read(self._own_terminal(), size)
+            except BlockingIOError:
+                continue
+            except OSError as error:
+                if not self._is_for_the_shell:
+                    # A terminal that has hung up, or the unreadable stdin that nohup leaves.
+                    if not self._is_needed and (self._is_terminal or error.errno == errno.EBADF):
+                        return b""
+                    raise Failure(f"cannot read stdin: {error.strerror}") from None
+            await trio.sleep(_FOREGROUND_POLL)
 
-    async def read(self, size: int) -> bytes | None:
-        """After `wait`. Returns b"" at the end, and None if there was nothing after all."""
-        try:
-            if self._is_terminal:  # another reader may have been quicker, and then this blocks
-                return await trio.to_thread.run_sync(os.read, 0, size, abandon_on_cancel=True)
-            return os.read(self._fd, size)
-        except BlockingIOError:
-            return None
-        except OSError as error:
-            if self.is_for_the_shell:
-                return None
-            # A terminal that has hung up, or the unreadable stdin that nohup leaves.
-            if not self._is_needed and (self._is_terminal or error.errno == errno.EBADF):
-                return b""
-            raise Failure(f"cannot read stdin: {error.strerror}") from None
+    def _to_line_end(self, size: int) -> int:
+        """A read that ends with a line need not be copied to make it so."""
+        if size <= _PROBE:
+            return size
+        with contextlib.suppress(OSError):  # which the read itself will report, if it matters
+            tail = os.pread(0, _PROBE, os.lseek(0, 0, os.SEEK_CUR) + size - _PROBE)
+            if end := tail.rfind(b"\n") + 1:
+                return size - _PROBE + end
+        return size
+
+    def _own_terminal(self) -> int:
+        """Another reader may be quicker, so use a description of our own that does not block."""
+        if self._terminal is None:
+            self._terminal = 0
+            with contextlib.suppress(OSError):  # no /proc, or another user's terminal
+                self._terminal = os.open(_PATH, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        return self._terminal
 
     def await_next_writer(self) -> bool:
         """At the end of input. Returns whether this is a named FIFO, which may get more.
@@ -91,7 +107,7 @@ class Stdin:
         return True
 
     @property
-    def is_for_the_shell(self) -> bool:
+    def _is_for_the_shell(self) -> bool:
         """Whether we are a background job, and this is its terminal."""
         try:
             return self._is_terminal and os.tcgetpgrp(0) != os.getpgrp()

@@ -28,6 +28,8 @@ class Unwritten:
             self.size += len(part.data)
 
     def buffers(self) -> Buffers:
+        if len(self._parts) == 1 and not self._offset:
+            return [self._parts[0].data]
         first, *rest = itertools.islice(self._parts, MAX_BUFFERS)
         return [memoryview(first.data)[self._offset :], *[part.data for part in rest]]
 

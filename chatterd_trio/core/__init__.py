@@ -16,5 +16,5 @@ batching, log, backlog        what waits there
 audience, backpressure        who is woken for it, and who must wait
 feed, outbox                  the way out, for one link
 incoming, inbox, fairness     the way in, for all links
-intake, pool, pace            the way in, for one link, and its credit
+intake, pool, pace, patience  the way in, for one link: its credit and its confirmations
 """

@@ -1,12 +1,9 @@
 """What the core's parts have noted for the runtime since it last asked."""
 
 import math
-from typing import Final
 
 from .link import Link
-
-# In a conversation a confirmation can ride on the answer. It waits at most this long for one.
-_CONFIRM_DELAY: Final = 0.005
+from .patience import DELAY
 
 
 class Agenda:
@@ -20,7 +17,7 @@ class Agenda:
 
     def write_later(self, link: Link, now: float) -> None:
         if not self._later:
-            self.due_at = now + _CONFIRM_DELAY
+            self.due_at = now + DELAY
         self._later[link] = None
 
     def take_due(self) -> dict[Link, None]:

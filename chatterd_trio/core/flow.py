@@ -51,7 +51,6 @@ class Flow:
     def data(self, fragments: list[Piece], now: float) -> list[Record]:
         if not self._started:
             raise ProtocolError("it sent DATA before START")
-        self._link.note_message(is_ours=False)
         return self._link.intake.feed(fragments, now, self.path_round_trip)
 
     def confirm(self, payload: bytes, now: float) -> int | None:
@@ -110,7 +109,6 @@ class Flow:
             echo = 0 if self._peer_offset is None else (stamp + self._peer_offset) % (1 << 64)
             control += encode_confirm(*news, stamp, echo)
         if size:
-            link.note_message(is_ours=True)
             return frames.frame_data(link.feed.outbox.take(size), size, after=control)
         return [control] if control else []
 

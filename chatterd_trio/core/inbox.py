@@ -38,7 +38,7 @@ _RECURRING: Final = (DialFailed, Reconnecting, Rejected)
 _NEVER_DISCARDED: Final = (Gap, GaveUp, Incomplete)
 
 # What the user takes at once is what a newcomer waits behind, so a crowd is served in small parts.
-_BATCH_COST: Final = 1 << 20
+_BATCH_COST: Final = 768 << 10
 _CROWDED_BATCH_COST: Final = 256 << 10
 _BATCH_EVENTS: Final = 4096
 _NO_MESSAGES: Final[Iterator[Message]] = iter(())

@@ -47,7 +47,7 @@ class Incoming:
     def confirm(self, limit: int | None = None, *, may_wait_from: float | None = None) -> bool:
         """Confirm what the user has taken, or its oldest `limit`. Returns whether there was any.
 
-        With a time in `may_wait_from`, a peer in conversation may hear of it a moment later.
+        With a time in `may_wait_from`, a peer may hear of it a moment later.
         """
         if dealt := self._inbox.confirm(limit):
             self._apply(dealt, may_wait_from)
@@ -65,7 +65,7 @@ class Incoming:
             link.intake.dealt_with(count, freed)
             if freed:
                 self.settle(link)
-            if now is not None and link.is_in_conversation and freed < _MAX_UNTOLD:
+            if now is not None and freed < _MAX_UNTOLD and link.patience.may_wait(now):
                 self._agenda.write_later(link, now)
             else:
                 self._agenda.news[link] = None

@@ -8,10 +8,9 @@ from .fairness import Lane
 from .feed import Feed
 from .intake import Intake
 from .pace import Pace
+from .patience import Patience
 from .peer import Peer
 from .terms import Terms
-
-_CONVERSATION: Final = 32  # exchanges
 
 
 class LinkPhase(enum.Enum):
@@ -33,9 +32,6 @@ _TRANSITIONS: Final = {
 
 class Link:
     __slots__ = (
-        "_exchanges",
-        "_exchanges_seen",
-        "_is_our_turn",
         "attempt",
         "features",
         "feed",
@@ -44,9 +40,9 @@ class Link:
         "heir",
         "id",
         "intake",
-        "is_in_conversation",
         "lane",
         "pace",
+        "patience",
         "peer",
         "peer_secret",
         "phase",
@@ -59,6 +55,7 @@ class Link:
         self.feed = feed
         self.intake = Intake(terms)
         self.lane = Lane()
+        self.patience = Patience()
         self.pace = Pace(terms)  # of what the peer confirms
         self.phase = LinkPhase.ANNOUNCED
         self.id: bytes | None = None  # from the peer's greeting
@@ -69,8 +66,6 @@ class Link:
         self.heir: Link | None = None  # the new process that took over from this one
         self.progress_at = now  # when it last took anything
         self.has_had_reprieve = False  # since then
-        self._exchanges = self._exchanges_seen = 0  # messages that we have answered
-        self._is_our_turn = self.is_in_conversation = False
 
     @property
     def tail(self) -> int:
@@ -108,18 +103,6 @@ class Link:
 
     def note_progress(self, now: float, *, is_reprieve: bool = False) -> None:
         self.progress_at, self.has_had_reprieve = now, is_reprieve
-
-    def note_message(self, *, is_ours: bool) -> None:
-        if is_ours and self._is_our_turn:
-            self._exchanges += 1
-            self.is_in_conversation = self._exchanges >= _CONVERSATION
-        self._is_our_turn = not is_ours
-
-    def note_delayed_confirmation(self) -> None:
-        """If nothing was answered since the last one, waiting for an answer has not paid."""
-        if self._exchanges == self._exchanges_seen:
-            self._exchanges, self.is_in_conversation = 0, False
-        self._exchanges_seen = self._exchanges
 
     def forget_pace(self, terms: Terms) -> None:
         self.pace = Pace(terms)

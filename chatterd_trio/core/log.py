@@ -15,7 +15,7 @@ from ..wire.records import Record
 
 @attrs.define(eq=False)
 class Entry:
-    """A record, and its place among all that this endpoint sends. It is shared, and never changed."""
+    """A record, and its place among all that this endpoint sends. It is never changed."""
 
     record: Record
     order: int  # rises with time; the pieces of one record share it

@@ -86,7 +86,7 @@ class Node(Generic[R_co]):
             agenda.news.update(outgoing.audience.take_due())
         if now >= agenda.due_at:
             for link in agenda.take_due():
-                link.note_delayed_confirmation()
+                link.patience.note_end_of_wait(now)
                 agenda.news[link] = None
         if agenda.news or self.switchboard.changed:
             return self.switchboard.take_changed(agenda.news)

@@ -23,6 +23,7 @@ from .senders import Senders
 from .waking import Wakeup
 
 _PARTING_BUDGET: Final = 0.5
+_CLOSE_BEHIND: Final = 0.0003  # beyond this gap, a write of its own costs a sender little
 
 
 class Station:
@@ -42,11 +43,11 @@ class Station:
         self._alarm_at = math.inf
         self._chores = Wakeup()
         self.has_chores = False
-        self._has_just_written = False
+        self._lone_write_at = -math.inf
 
     def carry_out(self, *, is_chore: bool = False) -> None:
         node, now = self.node, self.now()
-        self._has_just_written = False
+        self._lone_write_at = -math.inf
         # A write to each of many is made once for all that is said in a turn of the loop.
         with_audience = is_chore or len(self.outlets) < 2
         while sessions := node.advance(now, with_audience=with_audience):
@@ -81,13 +82,18 @@ class Station:
         self.has_chores = True
         self._chores.wake()
 
-    def carry_out_send(self, target: Link | None) -> None:
-        """A lone message is written by the task that sent it. Those behind it gather."""
-        if self._has_just_written or (target is None and len(self.outlets) > 1):
+    def carry_out_send(self, target: Link | None, now: float) -> bool:
+        """A lone message is written by the task that sent it. Those close behind it gather.
+
+        Returns whether other tasks are known to have run since the last one.
+        """
+        last = self._lone_write_at
+        if now - last < _CLOSE_BEHIND or (target is None and len(self.outlets) > 1):
             self.carry_out_soon()
-        else:
-            self.carry_out()
-            self._has_just_written = True
+            return False
+        self.carry_out()
+        self._lone_write_at = now
+        return last == -math.inf
 
     async def wait_until(self, condition: Callable[[], bool]) -> None:
         """For a condition on the node."""

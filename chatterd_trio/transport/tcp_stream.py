@@ -12,7 +12,12 @@ from ..wire.frames import Piece
 from .prompt_stream import PromptStream
 
 _TCP_NOTSENT_LOWAT: Final = 25  # from linux/tcp.h; some builds of Python lack the name
-_MAX_UNSENT: Final = 256 << 10
+# What the kernel may hold unsent waits ahead of our confirmations and out of our sight. So it is
+# little, unless the path proves to take it in a moment: then more saves many wake-ups.
+_LITTLE_UNSENT: Final = 256 << 10
+_MUCH_UNSENT: Final = 2 << 20
+_QUICK_DRAIN: Final = 0.002
+_SLOW_DRAIN: Final = 0.05
 _MAX_PIECES: Final = 512  # below IOV_MAX
 _DRAIN_POLL: Final = 0.02
 
@@ -25,15 +30,18 @@ def _translated(error: OSError) -> Exception:
 class TcpStream(PromptStream):
     """trio.SocketStream first tries each read, which on an idle link nearly always fails."""
 
-    __slots__ = ("_socket",)
+    __slots__ = ("_max_unsent", "_socket")
 
     def __init__(self, sock: socket.socket) -> None:
         super().__init__()
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        # Or megabytes would wait in the kernel, ahead of our confirmations and out of our sight.
-        sock.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _MAX_UNSENT)
         self._socket = sock
+        self._limit_unsent(_LITTLE_UNSENT)
+
+    def _limit_unsent(self, size: int) -> None:
+        self._max_unsent = size
+        self._socket.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, size)
 
     def _fileno(self) -> int:
         if (fd := self._socket.fileno()) < 0:
@@ -65,7 +73,15 @@ class TcpStream(PromptStream):
             raise _translated(error) from error
 
     async def _wait_writable(self) -> None:
+        since = trio.current_time()
         await trio.lowlevel.wait_writable(self._fileno())
+        took = trio.current_time() - since
+        if self._socket.fileno() < 0:
+            raise trio.ClosedResourceError
+        if took < _QUICK_DRAIN and self._max_unsent < _MUCH_UNSENT:
+            self._limit_unsent(2 * self._max_unsent)
+        elif took > _SLOW_DRAIN and self._max_unsent > _LITTLE_UNSENT:
+            self._limit_unsent(_LITTLE_UNSENT)
 
     async def _shut_down(self) -> None:
         """Also waits until the far kernel has everything.
