@@ -5,6 +5,7 @@ import itertools
 from chatterd_trio.core.events import Batch, Message, Reason
 from chatterd_trio.core.identity import Identity
 from chatterd_trio.core.node import Life, new_connector, new_listener
+from chatterd_trio.core.pool import NO_CHARGE
 from chatterd_trio.core.session import Phase
 from chatterd_trio.core.terms import Terms
 from chatterd_trio.wire.control import Feature
@@ -128,7 +129,7 @@ class Host:
             self.node.switchboard.end(session, Reason.CLOSED, "", now)
         while self.take(now + 1000):
             pass
-        assert self.node.incoming.pool.total == (0, 0, 0, 0)
+        assert self.node.incoming.pool.total == NO_CHARGE
 
 
 class Cable:

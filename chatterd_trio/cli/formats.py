@@ -36,7 +36,7 @@ class Format(Protocol):
         """What must go before the batch."""
         return b""
 
-    def messages(self, batch: Batch) -> Iterator[bytes]: ...
+    def messages(self, batch: Batch) -> Iterator[bytes | bytearray]: ...
 
     def has_one_line_each(self, batch: Batch) -> bool:
         """Whether each LF that `messages` gives is the end of a message."""
@@ -51,7 +51,7 @@ class TextFormat(Format):
         self._name = name
         self._timestamps = timestamps
 
-    def messages(self, batch: Batch) -> Iterator[bytes]:
+    def messages(self, batch: Batch) -> Iterator[bytearray]:
         heading = printable(f"{self._name} message from {batch.sender}: ")
         prefix = (line_start(self._timestamps) + heading).encode()
         if batch.is_lines:
@@ -59,7 +59,9 @@ class TextFormat(Format):
         else:
             text = b"\n".join([*map(escape, batch.messages), b""])
         for piece in in_pieces(text, len(prefix)):
-            yield prefix + memoryview(piece.replace(b"\n", b"\n" + prefix))[: -len(prefix)]
+            shown = (bytearray(prefix) + piece).replace(b"\n", b"\n" + prefix)
+            del shown[-len(prefix) :]  # in place, where slicing bytes would copy them all
+            yield shown
 
     def event(self, event: Notice | None, status: str | None) -> bytes:
         return f"{line_start(self._timestamps)}{printable(status)}\n".encode() if status else b""

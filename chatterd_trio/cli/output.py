@@ -15,7 +15,7 @@ from typing import Final
 
 import trio
 
-Buffers = Sequence[bytes | memoryview]
+Buffers = Sequence[bytes | bytearray | memoryview]
 
 MAX_BUFFERS: Final = 1024  # IOV_MAX
 # To a terminal or a socket, which may be slow, so that progress shows.

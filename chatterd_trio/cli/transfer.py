@@ -125,7 +125,8 @@ class Transfer:
                 self._meet(peer)
             case Incomplete(peer, reason):
                 self._incomplete = reason
-                self._unfinished.discard(peer)
+                if args.peer is None and not args.once:  # a listener may have other receivers
+                    self._unfinished.discard(peer)
             case Finished(peer) if self._is_transfer:
                 self._note_finished(peer)
             case Disconnected(peer, reason) if self._is_transfer:

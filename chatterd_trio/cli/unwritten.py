@@ -9,7 +9,7 @@ from .output import MAX_BUFFERS, Buffers
 
 
 class Part(NamedTuple):
-    data: bytes
+    data: bytes | bytearray
     messages: int = 0
     has_one_line_each: bool = True  # so that it can be counted, and stopped, at any LF
     comes_again: bool = False  # its sender keeps it until it is confirmed

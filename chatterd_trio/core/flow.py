@@ -8,21 +8,25 @@ from ..wire.frames import Piece, ProtocolError
 from ..wire.records import Record
 from .link import Link
 
-# A receiver's credit follows our pace, so its steps show how large a record the path carries
-# promptly. Longer ones are cut, or a slow line would show nothing for many seconds.
+# A record is of use only when it is whole. So on a slow path records are cut into pieces that take
+# about this long, or the receiver would hold them and show nothing for many seconds.
+_PIECE_SECONDS: Final = 0.2
 _MIN_PIECE: Final = 16 << 10
+_MAX_PIECE: Final = 2 << 20
+_PIECE_GROWTH: Final = 4
 
 
 class Flow:
     __slots__ = (
         "_arrived",
+        "_freed_at",
         "_limit",
         "_link",
         "_origin",
         "_peer_offset",
         "_sent",
         "_started",
-        "_step",
+        "_piece_size",
         "_told",
         "_want",
         "path_round_trip",
@@ -34,10 +38,10 @@ class Flow:
         self._link = link
         self._sent = self._arrived = self._want = self.their_want = 0
         self._limit = credit
-        self._step = _MIN_PIECE
+        self._piece_size = _MIN_PIECE
         self._started = False  # the peer's START has come, so our counts mean something to it
         self._told: tuple[int, int, int, int, int] | None = None
-        self._origin = now
+        self._origin = self._freed_at = now
         self._peer_offset: int | None = None  # the peer's last stamp less ours when it came
         self.round_trip: float | None = None
         self.path_round_trip = 0.0  # the shortest, so without the queues that we fill ourselves
@@ -61,8 +65,8 @@ class Flow:
         freed = feed.confirm(records, confirmed)
         if limit > self._limit:
             self._limit = limit
-            if limit - self._sent > self._step or self._step > _MIN_PIECE:
-                self._step = max(limit - self._sent, self._step * 7 // 8, _MIN_PIECE)
+        if freed >= _MIN_PIECE // 2:
+            self._resize_pieces(freed, now)
         if want > self.their_want:
             self.their_want = want
         stamp = int((now - self._origin) * 1e6 + 1.5)
@@ -80,6 +84,14 @@ class Flow:
             return None
         return freed
 
+    def _resize_pieces(self, freed: int, now: float) -> None:
+        elapsed, self._freed_at = now - self._freed_at, now
+        fitting = freed * _PIECE_SECONDS / elapsed if elapsed > 0 else _MAX_PIECE
+        largest = min(_PIECE_GROWTH * self._piece_size, _MAX_PIECE)
+        self._piece_size = int(
+            max(min(fitting, largest), self._piece_size / _PIECE_GROWTH, _MIN_PIECE)
+        )
+
     @property
     def has_output(self) -> bool:
         if self._told is None and self._started:
@@ -92,7 +104,7 @@ class Flow:
         With `probe`, a CONFIRM goes even if it has no news, for the round-trip time.
         """
         link, size = self._link, 0
-        if budget and (unsent := link.feed.top_up(self._step)):
+        if budget and (unsent := link.feed.top_up(self._piece_size)):
             size = self._limit - self._sent
             if unsent > size:
                 self._want = self._sent + unsent

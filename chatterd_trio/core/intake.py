@@ -182,13 +182,17 @@ class Intake:
             pace.window - claim,
             pool.allows(asked=asked, claim=claim),
         )
-        return more if asked > 0 or more * _SMALLEST_STEP >= min(allowance, pace.window) else 0
+        if asked <= 0:
+            return more if more * _SMALLEST_STEP >= min(allowance, pace.window) else 0
+        # While it holds records, more will be freed soon, and one large step is cheaper.
+        return 0 if self._held and more < min(asked, pace.window // 2, 4 * SMALL_CLAIM) else more
 
     def _recharge(self, pool: Pool, claim: int) -> None:
         torn = 0 if self.is_open else self.partial
         flowing = max(claim - self._reserved - torn - _UNCHARGED, 0)
         widening = self._pace.window - self._terms.buffer_bytes if self._pace else 0
-        if (charge := (flowing, self._reserved, torn, widening)) != self._charge:
+        is_bulk = self.is_open and claim > SMALL_CLAIM
+        if (charge := (flowing, self._reserved, torn, widening, is_bulk)) != self._charge:
             before, self._charge = self._charge, Charge(*charge) if any(charge) else NO_CHARGE
             pool.recharge(before, self._charge)
 

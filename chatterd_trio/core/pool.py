@@ -29,9 +29,10 @@ class Charge(NamedTuple):
     finishing: int
     torn: int
     widening: int
+    bulk_senders: int  # 1 if its claim is not small
 
 
-NO_CHARGE: Final = Charge(0, 0, 0, 0)
+NO_CHARGE: Final = Charge(0, 0, 0, 0, 0)
 
 
 class Pool:
@@ -48,6 +49,9 @@ class Pool:
     def allows(self, *, asked: int, claim: int) -> int:
         """The most flowing credit for a sender that has asked for so much, and has such a claim."""
         for_the_asking = self.unasked + self._unit // 2
+        if self.unasked <= 0 and self.total.bulk_senders:  # they share it, whoever came first
+            share = (for_the_asking + self.total.flowing) // self.total.bulk_senders
+            for_the_asking = min(for_the_asking, share - claim)
         for_a_lone_line = min(self.unasked + self._unit, SMALL_CLAIM - claim)
         return max(self.unasked, min(asked, max(for_the_asking, for_a_lone_line)))
 

@@ -1,12 +1,11 @@
 """The settings that the core decides by. Times are in seconds."""
 
-import attrs
+from typing import NamedTuple
 
 from ..wire.control import Feature
 
 
-@attrs.frozen(kw_only=True)
-class Terms:
+class Terms(NamedTuple):
     name: str
     heartbeat: float
     timeout: float

@@ -106,6 +106,7 @@ async def trio_take(port, count, size, senders, batches):
     tally = Tally(count, size, senders)
     async with _listen(port) as hub:
         await (_take_batches if batches else _take_singly)(hub, tally, tally.total)
+        hub.confirm()
         tally.report()
 
 
@@ -142,6 +143,7 @@ def blocking_take(port, count, size, senders, batches):
                     tally.start()
                 got.extend(event.messages) if batches else got.append(event.data)
                 if len(got) == count:
+                    hub.confirm()
                     return tally.report()
 
 

@@ -129,7 +129,7 @@ async def test_one_cut_during_a_broadcast_costs_a_peer_nothing(s):
 
 
 @pytest.mark.parametrize(
-    ("options", "windows"), [({}, (20, 70)), ({"buffer_bytes": 8 << 20}, (7, 9))]
+    ("options", "windows"), [({}, (20, 70)), ({"buffer_bytes": 8 << 20}, (6, 9))]
 )
 @pytest.mark.parametrize("direction", ["up", "down"])
 @scene
