@@ -27,7 +27,6 @@ from ..core.statistics import PeerStatistics, Statistics, count_owed, count_own
 from ..runtime.station import Station
 from ..runtime.trace import is_tracing
 from ..runtime.waking import TURN, turn_clock
-from ..timing import is_virtual_time
 from ..wire.records import MAX_MESSAGE, PER_MESSAGE
 from .errors import unconfirmed_error
 
@@ -57,7 +56,6 @@ class Endpoint:
         self._inbox = node.inbox
         self._clock = turn_clock()
         self._turn_ends = self._clock() + TURN
-        self._is_simulated = is_virtual_time()  # where a delay saves nothing and blurs times
         self._flushing = trio.Lock()
         self._is_inherited = False
         _endpoints.add(self)
@@ -270,9 +268,7 @@ class Endpoint:
             if self._clock() >= self._turn_ends:
                 await self._end_turn()
             await checkpoint_if_cancelled()
-        elif self._node.incoming.confirm(
-            may_wait_from=None if self._is_simulated else station.now()
-        ):
+        elif self._node.incoming.confirm(may_wait_from=station.may_wait_from()):
             station.carry_out()
         while not inbox.has_events:
             if self._node.life >= Life.CLOSED:

@@ -1,11 +1,9 @@
 """The command line: a thin layer that uses only the public API.
 
-arguments, main, probe          from the command line to a command
-daemon, failure                 a run of listen or connect, and how it ends
-pipes, screen/                  its two fronts
-feeder, printer                 stdin and stdout
-output, stderr, progress        writing without blocking
-wording, formats, json_format   what is written
-escape, stamps                  a peer's text, and the time, made fit to show
-metrics, systemd, garbage       for a long life
+commands/     from the command line to a command
+daemon        a run of listen or connect, and how it ends
+pipes/        its usual front: stdin and stdout
+screen/       its other front
+monitoring/   for a long life
+text/         what is said to the user, and how it gets there
 """

@@ -23,15 +23,15 @@ from .. import (
     Tls,
     UnconfirmedError,
 )
-from . import metrics
 from .failure import Failure, lines
 from .first_of import first_of
-from .garbage import Collector
-from .pipes import Pipes
-from .stderr import Stderr
-from .systemd import Notifier
-from .transfer import Transfer
-from .wording import Wording
+from .monitoring import metrics
+from .monitoring.garbage import Collector
+from .monitoring.systemd import Notifier
+from .pipes.front import Pipes
+from .pipes.transfer import Transfer
+from .text.stderr import Stderr
+from .text.wording import Wording
 
 _DRAIN: Final = 1.0
 _LAST_OUTPUT: Final = 0.3
@@ -136,7 +136,7 @@ class _Daemon:
             stderr.say(f"metrics at http://{await server.bind(args.metrics)}/metrics")
             self._extras.append(server.run)
         if args.exit_on_eof and os.isatty(2) and not os.isatty(0):
-            from .progress import show_progress
+            from .monitoring.progress import show_progress
 
             self._extras.append(lambda: show_progress(endpoint, stderr))
 

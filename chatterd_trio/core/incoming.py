@@ -53,8 +53,8 @@ class Incoming:
             self._apply(dealt, may_wait_from)
         return bool(dealt)
 
-    def confirm_passed(self) -> None:
-        self._apply(self._inbox.confirm_passed(), None)
+    def confirm_passed(self, *, may_wait_from: float | None = None) -> None:
+        self._apply(self._inbox.confirm_passed(), may_wait_from)
 
     def _apply(self, dealt: list[Dealt], now: float | None) -> None:
         for delivery, count, freed in dealt:

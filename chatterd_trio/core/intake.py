@@ -182,10 +182,13 @@ class Intake:
             pace.window - claim,
             pool.allows(asked=asked, claim=claim),
         )
+        is_large = more * _SMALLEST_STEP >= min(allowance, pace.window)
         if asked <= 0:
-            return more if more * _SMALLEST_STEP >= min(allowance, pace.window) else 0
+            return more if is_large else 0
         # While it holds records, more will be freed soon, and one large step is cheaper.
-        return 0 if self._held and more < min(asked, pace.window // 2, 4 * SMALL_CLAIM) else more
+        if self._held and more < min(asked, pace.window // 2, 4 * SMALL_CLAIM):
+            return 0
+        return more if is_large or more >= asked or self.limit == self._arrived else 0
 
     def _recharge(self, pool: Pool, claim: int) -> None:
         torn = 0 if self.is_open else self.partial

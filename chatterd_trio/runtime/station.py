@@ -30,6 +30,10 @@ class Station:
     def __init__(self, node: Node[Role]) -> None:
         self.node = node
         self.now = trio.lowlevel.current_clock().current_time
+        # When a confirmation may begin to wait. In a simulation that would only blur the times.
+        self.may_wait_from: Callable[[], float | None] = (
+            (lambda: None) if is_virtual_time() else self.now
+        )
         self.heartbeat = Heartbeat()
         self.outlets: dict[Session, Outlet] = {}
         self.arrival = Wakeup()  # of events, for the task that receives
@@ -155,7 +159,7 @@ class Station:
                     if not self.has_chores:
                         await self._chores.wait()
                     self.has_chores = False
-                    self.node.incoming.confirm_passed()
+                    self.node.incoming.confirm_passed(may_wait_from=self.may_wait_from())
                     self.carry_out(is_chore=True)
             self._alarm_at = math.inf
             self.carry_out(is_chore=True)

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chatterd_trio import Batch
-from chatterd_trio.cli import formats
-from chatterd_trio.cli.escape import escape
-from chatterd_trio.cli.json_format import JsonFormat
+from chatterd_trio.cli.pipes import formats
+from chatterd_trio.cli.pipes.json_format import JsonFormat
+from chatterd_trio.cli.text.escape import escape
 from chatterd_trio.wire import records
 
 PEER = types.SimpleNamespace(name="B", id=1)

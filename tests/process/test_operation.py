@@ -215,7 +215,7 @@ def test_the_soft_descriptor_limit_is_raised(listen):
 
 
 def test_what_a_run_does_not_use_is_not_imported():
-    program = "import sys, chatterd_trio.cli.main; print(*sys.modules)"
+    program = "import sys, chatterd_trio.cli.commands.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"anyio", "cryptography", "json", "prometheus_client", "urwid"} & set(loaded)
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from chatterd_trio.cli import probe
+from chatterd_trio.cli.commands import probe
 from chatterd_trio.timing.probe import percentile
 
 WAITS = ["nanosleep", "timerfd", "trio_sleep", "ticks"]

@@ -35,7 +35,7 @@ async def test_tls_crosses_a_slow_path_with_a_deep_queue(s, tmp_path, rate):
     await b.send_batch(texts := [f"{number:0100}" for number in range(2000)])
     await b.flush()
     assert (a.texts, a.statistics().timeouts, b.statistics().timeouts) == (texts, 0, 0)
-    assert now() < 1.05 * 202_000 / rate + 2
+    assert a.times(ct.Message)[-1] < 1.02 * 202_000 / rate + 1
 
 
 async def test_a_users_own_network_may_give_any_stream():

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from ... import Endpoint, Notice
 from ..failure import Failure
-from ..stderr import Stderr
-from ..wording import Wording
+from ..text.stderr import Stderr
+from ..text.wording import Wording
 
 if TYPE_CHECKING:
     from .chat import Chat

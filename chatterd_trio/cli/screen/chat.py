@@ -26,8 +26,8 @@ from ... import (
 )
 from ...timing import ticks
 from ..failure import Failure
-from ..stderr import Stderr
-from ..wording import Wording
+from ..text.stderr import Stderr
+from ..text.wording import Wording
 from . import widgets
 from .commands import CommandError, Timers
 from .text import Text, drawable

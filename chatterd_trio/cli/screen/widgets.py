@@ -11,7 +11,7 @@ from typing import Any, Final
 import urwid
 
 from ... import PeerStatistics, Statistics
-from ..escape import escape, printable
+from ..text.escape import escape, printable
 from .text import Markup, Text, columns, drawable, fitting
 
 HISTORY: Final = 2000

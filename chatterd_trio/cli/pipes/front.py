@@ -7,15 +7,15 @@ from typing import Final
 
 import trio
 
-from .. import Endpoint, Notice, UnconfirmedError
-from ..timing import BudgetExceeded, wait_until
+from ... import Endpoint, Notice, UnconfirmedError
+from ...timing import BudgetExceeded, wait_until
+from ..first_of import first_of
+from ..text.stderr import Stderr
+from ..text.wording import Wording
 from .feeder import Feeder
-from .first_of import first_of
 from .formats import Format, RawFormat, TextFormat
 from .printer import Printer
-from .stderr import Stderr
 from .transfer import Transfer, will_finish
-from .wording import Wording
 
 _CATCH_UP: Final = 0.5
 

@@ -5,7 +5,7 @@ from typing import Final
 
 import trio
 
-from .. import (
+from ... import (
     AcceptFailed,
     Change,
     Connecting,
@@ -30,7 +30,7 @@ from .. import (
     Suspended,
     WallStepped,
 )
-from .failure import lines
+from ..failure import lines
 
 _STRANGER_NOTICES: Final = 5
 _STRANGER_PERIOD: Final = 60.0

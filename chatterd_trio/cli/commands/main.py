@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import trio
 
-from .. import (
+from ... import (
     MAX_UNJOINED,
     Endpoint,
     KeyFileError,
@@ -21,10 +21,11 @@ from .. import (
     generate_key,
     listen,
 )
-from . import arguments, daemon, wait
-from .escape import printable
-from .failure import Failure
-from .transfer import will_finish
+from .. import daemon
+from ..failure import Failure
+from ..pipes.transfer import will_finish
+from ..text.escape import printable
+from . import arguments, wait
 
 
 def main() -> int:

@@ -8,7 +8,7 @@ from typing import Final
 
 import trio
 
-from ..timing import ticks
+from ...timing import ticks
 
 # Polled, because an unconnected socket counts as writable however full the manager's queue is.
 _RETRY: Final = 0.05

@@ -6,9 +6,9 @@ from argparse import Namespace
 
 import trio
 
-from .. import Options, peek
-from ..timing import BudgetExceeded, wait_until
-from .failure import Failure
+from ... import Options, peek
+from ...timing import BudgetExceeded, wait_until
+from ..failure import Failure
 
 
 def run(args: Namespace, security: Options) -> None:

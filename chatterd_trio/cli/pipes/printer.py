@@ -7,13 +7,13 @@ from typing import Final
 
 import trio
 
-from .. import Batch, Endpoint, Finished, Gap, Notice
-from .failure import Failure, lines
+from ... import Batch, Endpoint, Finished, Gap, Notice
+from ..failure import Failure, lines
+from ..text.output import Buffers, Output
+from ..text.stderr import ERASE_LINE, Stderr
+from ..text.wording import Wording
 from .formats import Format, RawFormat
-from .output import Buffers, Output
-from .stderr import ERASE_LINE, Stderr
 from .unwritten import Part, Unwritten
-from .wording import Wording
 
 # While stdout is slow, confirm this often what it has taken, so that it does not look stalled.
 _PROGRESS_PERIOD: Final = 0.05

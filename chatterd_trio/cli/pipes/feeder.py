@@ -5,8 +5,8 @@ from typing import Final
 
 import trio
 
-from .. import MAX_MESSAGE, Endpoint, LineBuffer
-from .stderr import Stderr
+from ... import MAX_MESSAGE, Endpoint, LineBuffer
+from ..text.stderr import Stderr
 from .stdin import Stdin
 
 _MAX_READ: Final = 448 << 10

@@ -11,7 +11,7 @@ from typing import Final
 
 import trio
 
-from .. import (
+from ... import (
     Connector,
     Disconnected,
     Endpoint,
@@ -22,9 +22,9 @@ from .. import (
     Peer,
     Reason,
 )
-from .failure import Failure
+from ..failure import Failure
+from ..text.stderr import Stderr
 from .feeder import Feeder
-from .stderr import Stderr
 from .stdin import may_have_an_end
 
 _GOODBYE_WAIT: Final = 10.0

@@ -8,9 +8,9 @@ from json.encoder import encode_basestring_ascii
 
 import attrs
 
-from .. import Batch, DialFailed, Disconnected, Notice, Peer, Reason, Reconnecting
+from ... import Batch, DialFailed, Disconnected, Notice, Peer, Reason, Reconnecting
+from ..text.stamps import clocks_now
 from .formats import Format, in_pieces, lines_of
-from .stamps import clocks_now
 
 
 def _valid(value: object) -> object:

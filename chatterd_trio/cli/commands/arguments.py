@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final
 
-from .. import DEFAULT_MAX_PEERS, Address, __version__
+from ... import DEFAULT_MAX_PEERS, Address, __version__
 
 _EXAMPLES: Final = """\
 examples:

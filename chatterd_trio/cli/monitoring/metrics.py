@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Final
 
 import trio
 
-from .. import Address, Endpoint, Statistics
-from .failure import Failure
+from ... import Address, Endpoint, Statistics
+from ..failure import Failure
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

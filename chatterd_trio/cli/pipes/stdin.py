@@ -11,7 +11,7 @@ from typing import Final
 
 import trio
 
-from .failure import Failure
+from ..failure import Failure
 
 _PATH: Final = "/proc/self/fd/0"
 _PROBE: Final = 4096

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Final, Protocol
 
-from .. import Batch, Notice, Peer
-from .escape import escape, escape_lines, printable
+from ... import Batch, Notice, Peer
+from ..text.escape import escape, escape_lines, printable
+from ..text.stamps import line_start
+from ..text.stderr import Stderr
 from .feeder import MAX_LINE
-from .stamps import line_start
-from .stderr import Stderr
 
 _MAX_PIECE: Final = 16 << 20
 

@@ -3,9 +3,9 @@
 import os
 from collections import deque
 
-from .. import Connector, Endpoint
-from ..timing import ticks
-from .stderr import Stderr
+from ... import Connector, Endpoint
+from ...timing import ticks
+from ..text.stderr import Stderr
 
 
 def _size(count: float) -> str:

@@ -1,0 +1,1 @@
+"""From the command line to a command, and from its end to an exit status."""
