@@ -6,7 +6,7 @@ import trio.testing
 
 import chatterd_trio as ct
 from chatterd_trio.testing import MemoryNetwork
-from scenes import ADDRESS, now, scene
+from scenes import ADDRESS, scene
 
 
 async def memory_pair():
