@@ -30,8 +30,8 @@ from .settings import Options, Settings, check_seconds, check_type
 class Connector(Endpoint):
     """What `connect` gives: an endpoint with one link."""
 
-    def __init__(self, station: Station, redialler: Redialler) -> None:
-        super().__init__(station)
+    def __init__(self, station: Station, redialler: Redialler, settings: Settings) -> None:
+        super().__init__(station, confirms_by_hand=settings.confirm == "manual")
         self._redialler = redialler
 
     def redial_now(self) -> None:
@@ -88,7 +88,7 @@ def connect(
             delays=Backoff(first_ms, max_ms, rng=rng),
             give_up=give_up or math.inf,
         )
-        connector = Connector(station, redialler)
+        connector = Connector(station, redialler, settings)
         watch_clocks = functools.partial(
             station.watch_clocks, settings.clocks, redialler.redial_now
         )

@@ -28,6 +28,7 @@ from ..runtime.station import Station
 from ..runtime.trace import is_tracing
 from ..runtime.waking import TURN, turn_clock
 from ..wire.records import MAX_MESSAGE, PER_MESSAGE
+from .by_hand import ByHand
 from .errors import unconfirmed_error
 
 _OPEN: Final = Life.OPEN  # an enum's members are slow to look up
@@ -49,13 +50,14 @@ class Endpoint:
     and then has sent or taken nothing. On a listener, `to` names one peer and None means all.
     """
 
-    def __init__(self, station: Station) -> None:
+    def __init__(self, station: Station, *, confirms_by_hand: bool) -> None:
         self._station = station
         self._node = node = station.node
         self._batch = node.outgoing.batch
         self._inbox = node.inbox
         self._clock = turn_clock()
         self._turn_ends = self._clock() + TURN
+        self._by_hand = ByHand(station) if confirms_by_hand else None
         self._flushing = trio.Lock()
         self._is_inherited = False
         _endpoints.add(self)
@@ -237,7 +239,7 @@ class Endpoint:
     async def receive_batch(self) -> list[Batch | Notice]:
         """Like `receive`, but take all that has arrived, up to about 1 MiB, in batches."""
         await self._wait_for_event(trio.EndOfChannel)
-        return self._inbox.take_batch()
+        return (self._by_hand or self._inbox).take_batch()
 
     def __aiter__(self) -> Self:
         return self
@@ -257,11 +259,15 @@ class Endpoint:
                     self._station.carry_out_soon()  # which confirms those before it
                 return message
         await self._wait_for_event(end)
-        return self._inbox.take()
+        return (self._by_hand or self._inbox).take()
 
     async def _wait_for_event(self, end: type[Exception]) -> None:
         inbox, station = self._inbox, self._station
         self._check_process()
+        if self._by_hand is not None and self._by_hand.has_events:
+            if self._clock() >= self._turn_ends:
+                await self._end_turn()
+            return await checkpoint_if_cancelled()
         if inbox.has_events:
             self._node.incoming.confirm()
             station.carry_out_soon()
@@ -278,7 +284,10 @@ class Endpoint:
             self._turn_ends = self._clock() + TURN
 
     def confirm(self, count: int | None = None) -> None:
-        """Confirm the messages taken so far, or the oldest `count` of them, without taking more."""
+        """Confirm the messages taken so far, or the oldest `count` of them, without taking more.
+
+        With `confirm="manual"` this does nothing: call `confirm()` on the message or the batch.
+        """
         if count is not None and count < 0:
             raise ValueError(f"count must not be negative, not {count}")
         self._check_process()

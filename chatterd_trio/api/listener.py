@@ -22,8 +22,8 @@ DEFAULT_MAX_PEERS: Final = 16384
 class Listener(Endpoint):
     """What `listen` gives: an endpoint with a link to each peer that has joined."""
 
-    def __init__(self, station: Station, address: Address) -> None:
-        super().__init__(station)
+    def __init__(self, station: Station, address: Address, settings: Settings) -> None:
+        super().__init__(station, confirms_by_hand=settings.confirm == "manual")
         self._address = address
 
     @property
@@ -66,7 +66,7 @@ def listen(
         station = Station(node)
         with contextlib.closing(await settings.network.bind(settings.address)) as port:
             node.inbox.post(Listening(str(port.address)))
-            listener = Listener(station, port.address)
+            listener = Listener(station, port.address, settings)
             watch_clocks = functools.partial(station.watch_clocks, settings.clocks, lambda: None)
             async with running(listener, Acceptor(station, port, settings.tls).run, watch_clocks):
                 yield listener

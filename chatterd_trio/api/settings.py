@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from typing import Final, Self, TypedDict
+from typing import Final, Literal, Self, TypedDict
 
 import attrs
 
@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     linger: float
     buffer_bytes: int | None
     message: str | None
+    confirm: Literal["auto", "manual"]
     once: bool
     will_finish: bool
     raw: bool
@@ -65,6 +66,7 @@ class Settings:
     linger: float = 10.0
     buffer_bytes: int | None = None
     message: str | None = None
+    confirm: Literal["auto", "manual"] = "auto"
     once: bool = False
     will_finish: bool = False
     raw: bool = False
@@ -86,6 +88,8 @@ class Settings:
         check_seconds(heartbeat=self.heartbeat, timeout=self.timeout, linger=self.linger)
         if self.buffer_bytes is not None:
             check_count(buffer_bytes=self.buffer_bytes)
+        if self.confirm not in ("auto", "manual"):
+            raise ValueError(f'confirm must be "auto" or "manual", not {self.confirm!r}')
         check_type(str, "text", message=self.message)
         if (size := len(to_bytes(self.message or ""))) > MAX_PAYLOAD:
             raise ValueError(

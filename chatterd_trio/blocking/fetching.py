@@ -8,7 +8,7 @@ from typing import Final
 import trio
 
 from ..api.endpoint import Endpoint
-from ..core.events import Batch, Event, Message, Notice, each_message
+from ..core.events import Batch, Event, Message, Notice
 
 MOMENT: Final = 0.02  # the Trio thread needs that even for what is there already
 _CONFIRM_PERIOD: Final = 0.02
@@ -40,7 +40,7 @@ class Fetching:
         if not self._fetched:
             for event in self._fetch(timeout):
                 if isinstance(event, Batch):
-                    self._fetched += each_message(event.peer, event.sender, event.messages)
+                    self._fetched += event.each()
                 else:
                     self._fetched.append(event)
         taken = self._fetched.popleft()

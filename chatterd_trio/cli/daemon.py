@@ -242,6 +242,8 @@ class _Daemon:
                     self._endpoint.redial_now()
             elif number == signal.SIGHUP and self._tls and not self._args.ui:
                 self._reload(self._tls)
+            elif number == signal.SIGHUP and self._args.output is not None:
+                pass  # logrotate's way to ask for a reopening, which each write does anyway
             else:
                 (self._second_signal if self._first_signal.is_set() else self._first_signal).set()
                 self._running.cancel()

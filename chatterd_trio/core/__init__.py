@@ -15,6 +15,7 @@ outgoing, flush, losses       the way out, for all links
 batching, log, backlog        what waits there
 audience, backpressure        who is woken for it, and who must wait
 feed, outbox                  the way out, for one link
-incoming, inbox, fairness     the way in, for all links
+incoming, inbox               the way in, for all links
+fairness, receipts            whose turn it is there, and confirmations by hand
 intake, pool, pace, patience  the way in, for one link: its credit and its confirmations
 """

@@ -3,14 +3,18 @@
 import enum
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Final, NamedTuple
 
 import attrs
 
 from ..clock_changes import Suspended, WallStepped
 from ..wire import records
 from .peer import Peer
+
+Confirm = Callable[[int, int], None]  # the messages of a batch from one index up to another
+
+_NOT_MANUAL: Final = 'only an endpoint with confirm="manual" lets a message or a batch be confirmed'
 
 
 class Reason(enum.StrEnum):
@@ -52,6 +56,21 @@ class Message(NamedTuple):  # which is the quickest frozen object to make
     def text(self) -> str:
         return self.data.decode(errors="replace")
 
+    def confirm(self) -> None:
+        """With `confirm="manual"`: it has been dealt with. Any task or thread may call this."""
+        raise RuntimeError(_NOT_MANUAL)
+
+
+class _MessageToConfirm(Message):
+    _confirm: Confirm
+    _index: int
+
+    def confirm(self) -> None:
+        self._confirm(self._index, self._index + 1)
+
+    def __repr__(self) -> str:
+        return repr(Message(*self))
+
 
 new_message = functools.partial(tuple.__new__, Message)
 
@@ -67,6 +86,7 @@ class Batch:
     peer: Peer
     sender: str
     _record: records.Record = attrs.field(repr=False)
+    _confirm: Confirm | None = attrs.field(default=None, repr=False, eq=False)
 
     def __len__(self) -> int:
         return self._record.count
@@ -84,6 +104,31 @@ class Batch:
     def is_lines(self) -> bool:
         """Whether splitting `raw` at LF or CRLF gives `messages`."""
         return self._record.kind == records.LINES
+
+    def each(self) -> Iterator[Message]:
+        """Its messages, as iterating over the endpoint would have given them."""
+        if self._confirm is None:
+            return each_message(self.peer, self.sender, self.messages)
+        return map(self._to_confirm, itertools.count(), self.messages)
+
+    def _to_confirm(self, index: int, data: bytes) -> Message:
+        assert self._confirm is not None
+        message = _MessageToConfirm(self.peer, self.sender, data)
+        message._confirm, message._index = self._confirm, index
+        return message
+
+    def _after(self, skipped: int) -> "Batch":
+        def confirm_rest(start: int, stop: int) -> None:
+            assert self._confirm is not None
+            self._confirm(skipped + start, skipped + stop)
+
+        return Batch(self.peer, self.sender, self._record.after(skipped), confirm_rest)
+
+    def confirm(self) -> None:
+        """With `confirm="manual"`: all have been dealt with. Any task or thread may call this."""
+        if self._confirm is None:
+            raise RuntimeError(_NOT_MANUAL)
+        self._confirm(0, len(self))
 
 
 @attrs.frozen

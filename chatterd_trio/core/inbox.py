@@ -128,21 +128,30 @@ class Inbox:
 
     def take_batch(self) -> list[Batch | Notice]:
         events: list[Batch | Notice] = []
-        begun = self._put_current_aside()
-        cost, limit, first = 0, _BATCH_COST, None
-        while (begun or self._queue.size) and cost < limit and len(events) < _BATCH_EVENTS:
-            item, begun = begun or self._pop(), None
+        for item in self.pop_some(begun=self._put_current_aside()):
             if isinstance(item, Delivery):
                 events.append(Batch(item.peer, item.sender, item.record.after(item.taken)))
                 if not (self._taken and self._taken[-1] is item):
                     self._taken.append(item)
                 item.take_up_to(item.record.count)
-                cost += item.record.cost
-                if (first := first or item.link) is not item.link:
-                    limit = _CROWDED_BATCH_COST
             else:
                 events.append(item)
         return events
+
+    def pop_some(
+        self, most: int | None = None, *, begun: Delivery | None = None
+    ) -> list[Delivery | Notice]:
+        """As much as the user takes at once, without any books on it."""
+        items: list[Delivery | Notice] = []
+        cost, limit, first, most = 0, _BATCH_COST, None, most or _BATCH_EVENTS
+        while (begun or self._queue.size) and cost < limit and len(items) < most:
+            item, begun = begun or self._pop(), None
+            items.append(item)
+            if isinstance(item, Delivery):
+                cost += item.record.cost
+                if (first := first or item.link) is not item.link:
+                    limit = _CROWDED_BATCH_COST
+        return items
 
     def _pop(self) -> Delivery | Notice:
         item = self._queue.pop()

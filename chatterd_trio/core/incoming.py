@@ -9,9 +9,11 @@ from typing import Final
 
 from ..wire.records import Record
 from .agenda import Agenda
-from .inbox import Dealt, Inbox
+from .events import Notice
+from .inbox import Dealt, Delivery, Inbox
 from .link import Link
 from .pool import Pool
+from .receipts import Receipts
 from .terms import Terms
 
 _MAX_OVERFILL: Final = 64 << 20
@@ -22,6 +24,7 @@ class Incoming:
     def __init__(self, terms: Terms, inbox: Inbox, agenda: Agenda) -> None:
         self._buffer_bytes = terms.buffer_bytes
         self._inbox = inbox
+        self._receipts = Receipts()
         self.pool = Pool(terms)
         self._turns: OrderedDict[Link, None] = OrderedDict()
         self._agenda = agenda
@@ -55,6 +58,17 @@ class Incoming:
 
     def confirm_passed(self, *, may_wait_from: float | None = None) -> None:
         self._apply(self._inbox.confirm_passed(), may_wait_from)
+
+    def hand_over(self, most: int | None) -> list[Delivery | Notice]:
+        """Take from the inbox what only `confirm_by_hand` will confirm."""
+        items = self._inbox.pop_some(most)
+        for item in items:
+            if isinstance(item, Delivery):
+                self._receipts.hand_over(item)
+        return items
+
+    def confirm_by_hand(self, delivery: Delivery, start: int, stop: int) -> None:
+        self._apply(self._receipts.confirm(delivery, start, stop), None)
 
     def _apply(self, dealt: list[Dealt], now: float | None) -> None:
         for delivery, count, freed in dealt:

@@ -98,6 +98,8 @@ def _link(parser: argparse.ArgumentParser) -> None:
     _switch(form, "--raw", about="only the peers' bytes on stdout; status lines on stderr")
     _switch(form, "--json", about="one JSON object for each event")
     _switch(form, "--ui", about="a chat screen")
+    about = "write messages there, synced to disk; {peer} and {source} become file names"
+    streams.add_argument("--output", metavar="PATH", help=about)
     _switch(streams, "--timestamps", about="both clocks before each text line")
     _switch(streams, "-v", "--verbose", about="trace frames on stderr")
     streams.add_argument("--metrics", type=_address, metavar="HOST:PORT", help="serve /metrics")

@@ -106,6 +106,8 @@ def _usage_errors(args: Namespace) -> Iterator[None]:
 def _link(args: Namespace) -> int:
     if args.exit_on_eof and (args.no_stdin or args.ui):
         args.usage_error("--exit-on-eof needs stdin, so it excludes --no-stdin and --ui")
+    if args.output is not None:
+        _check_output(args)
     options: Options = {
         **_security(args),
         "heartbeat": args.heartbeat_ms / 1000,
@@ -114,6 +116,7 @@ def _link(args: Namespace) -> int:
         "once": args.once,
         "will_finish": will_finish(args),
         "raw": args.raw,
+        "confirm": "auto" if args.output is None else "manual",
         "message": args.message,
     }
     if tls := options.get("tls"):
@@ -143,6 +146,15 @@ def _link(args: Namespace) -> int:
                 **options,
             )
     return trio.run(daemon.run, args, block, tls)
+
+
+def _check_output(args: Namespace) -> None:
+    from ...files import open_writer
+
+    if args.ui:
+        args.usage_error("--ui shows messages on the screen, so it excludes --output")
+    with _usage_errors(args):
+        open_writer(args.output)
 
 
 def _allow_descriptors(wanted: int) -> None:

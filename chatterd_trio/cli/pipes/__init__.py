@@ -4,5 +4,6 @@ front                  puts these together
 stdin, feeder          from stdin to the link
 printer, unwritten     from the link to stdout
 formats, json_format   what is written there
+filer                  from the link to files
 transfer               when a transfer is complete
 """

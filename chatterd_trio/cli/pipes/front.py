@@ -45,15 +45,22 @@ class Pipes:
         transfer.send_from(self._feeder)
         # A program that feeds us may be waiting for the end of what it reads from us.
         ends_with_peer = args.raw and args.once and will_finish(args)
+        self._tasks = [self._feeder.report_blockages]
+        filer = None
+        if args.output is not None:
+            from .filer import Filer
+
+            filer = Filer(args, form, stderr)
+            self._tasks.append(filer.run)
         self._printer = Printer(
-            endpoint, form, wording, stderr, observe, ends_with_peer=ends_with_peer
+            endpoint, form, wording, stderr, observe, ends_with_peer=ends_with_peer, filer=filer
         )
 
     async def show(self) -> None:
         await self._printer.run()
 
     async def watch(self) -> None:
-        await first_of(self._printer.watch_reader, self._feeder.report_blockages)
+        await first_of(self._printer.watch_reader, *self._tasks)
 
     async def take_input(self) -> None:
         with contextlib.suppress(trio.ClosedResourceError, UnconfirmedError):  # it closed first

@@ -3,7 +3,7 @@
 import enum
 import os
 from collections.abc import Callable, Iterator
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 import trio
 
@@ -14,6 +14,9 @@ from ..text.stderr import ERASE_LINE, Stderr
 from ..text.wording import Wording
 from .formats import Format, RawFormat
 from .unwritten import Part, Unwritten
+
+if TYPE_CHECKING:
+    from .filer import Filer
 
 # While stdout is slow, confirm this often what it has taken, so that it does not look stalled.
 _PROGRESS_PERIOD: Final = 0.05
@@ -39,6 +42,7 @@ class Printer:
         observe: Callable[[Notice], None],
         *,
         ends_with_peer: bool,
+        filer: "Filer | None",
     ) -> None:
         self._endpoint = endpoint
         self._format = form
@@ -46,6 +50,7 @@ class Printer:
         self._stderr = stderr
         self._observe = observe
         self._ends_with_peer = ends_with_peer
+        self._filer = filer
         self._output = Output(1)
         self._is_terminal = os.isatty(1)
         self._unwritten = Unwritten()
@@ -56,10 +61,15 @@ class Printer:
 
     async def run(self) -> None:
         """Print every event, until the endpoint is closed. Raises Failure."""
+        if self._filer:
+            await self._filer.wait_until_open()
         while True:
             try:
                 events = await self._endpoint.receive_batch()
             except trio.EndOfChannel:
+                if self._filer:
+                    await self._filer.settle()
+                    self._filer.check_nothing_is_lost()
                 return
             self._is_printing = True
             await self._print(events)
@@ -80,6 +90,8 @@ class Printer:
             await self.wait_until_stuck(lambda: self._phase is _Phase.STOPPED)
             self._confirm(self._unwritten.count_lines())
         self._phase = _Phase.STOPPED
+        if self._filer:
+            await self._filer.settle()
         await self._endpoint.abandon()
 
     async def wait_until_stuck(self, is_done: Callable[[], bool] = lambda: False) -> None:
@@ -95,6 +107,8 @@ class Printer:
     async def _print(self, events: list[Batch | Notice]) -> None:
         notices = []
         for event in events:
+            if self._filer and await self._file(self._filer, event):
+                continue
             if isinstance(event, Batch):
                 for part in self._parts(event):
                     if self._unwritten.size >= _GATHER_BYTES:
@@ -114,6 +128,18 @@ class Printer:
             if self._ends_with_peer and isinstance(notice, Finished):
                 self._output.end()
             self._observe(notice)
+
+    async def _file(self, filer: "Filer", event: Batch | Notice) -> bool:
+        """Returns whether that was all to be done with the event."""
+        if isinstance(event, Batch):
+            if self._phase is _Phase.RUNNING or event.peer.plain:
+                filer.write(event)
+            self.printed += len(event)
+        elif isinstance(event, Finished):
+            await filer.finish(event.peer.name)
+        elif isinstance(event, Gap):
+            await filer.settle()
+        return isinstance(event, Batch)
 
     def _parts(self, batch: Batch) -> Iterator[Part]:
         form, left, comes_again = self._format, len(batch), not batch.peer.plain
@@ -146,6 +172,8 @@ class Printer:
             kept_by_nobody = unwritten.cut_at_line_end()
             await self._write_whole_lines()
             self._phase = _Phase.STOPPED
+            if self._filer:
+                await self._filer.settle()
             await self._endpoint.abandon()
             for part in kept_by_nobody:
                 unwritten.add(part)
