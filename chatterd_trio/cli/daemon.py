@@ -195,7 +195,7 @@ class _Daemon:
 
     async def _take_input(self) -> None:
         await self._front.take_input()
-        self._has_quit = True
+        self._has_quit = self._args.ui
 
     async def _wait_closed(self) -> None:
         await self._endpoint.wait_closed()

@@ -164,6 +164,8 @@ class Listening:
         """A first START counts the messages that went to others, so a peer knows if it has all."""
         feed = link.feed
         if elder := self._succession.arrive(link, now):
+            if self._room:
+                self._room.succeed(elder, link)
             outbox = elder.feed.outbox
             start = feed.rewind(base=outbox.confirmed - outbox.unheard_gap)
             return Resumed(start, max(feed.repeats, _in_doubt(elder)))
@@ -196,10 +198,10 @@ class Listening:
     # Departures
 
     def hear_goodbye(self, link: Link, now: float, *, is_incomplete: bool) -> None:
-        if link.finished or link is self._only_link:
+        if link is self._only_link or (link.finished and not link.feed.private_cost):
             self._forget(link, DropReason.LEFT, now)
             return
-        # It was stopped, and what it is owed is kept for its next process.
+        # It was stopped or has left work undone, and what it is owed is kept for its next process.
         del self._by_id[link.id or b""]
         self._outgoing.retire(link)
         self._note_absence(link, now, was_silent=False)

@@ -46,6 +46,11 @@ class Room:
     def leave(self, link: Link, *, timed_out: bool) -> None:
         self.pass_on(link, records.TIMED_OUT if timed_out else records.LEFT)
 
+    def succeed(self, elder: Link, heir: Link) -> None:
+        """To the others, a member that restarts before it has timed out was never away."""
+        if elder in self._present and heir not in self._present:
+            self._present[heir] = self._present.pop(elder)
+
     def advance(self, now: float) -> None:
         backpressure = self._backpressure
         self.due_at = math.inf

@@ -209,3 +209,26 @@ async def test_only_a_room_may_speak_for_others(s):
         wire.frame(frames.DATA, forged.header + forged.body),
     )
     assert [party.events(ct.Message)[0].sender for party in (a, c)] == ["B", "B"]
+
+
+@scene
+async def test_a_worker_that_finishes_with_work_undone_leaves_it_to_the_next(s):
+    a, b, _, to_b = await trio_of(s)
+    b.pause()
+    await a.send_batch(["1", "2"], to=to_b)
+    await b.finish()
+    await b.abandon()
+    again = await s.connector("B")
+    await s.settle()
+    await a.flush()
+    assert (again.texts, a.events(ct.Dropped)) == (["1", "2"], [])
+
+
+@scene
+async def test_a_member_that_restarts_at_once_stays_present(s):
+    _, b, c, _ = await trio_of(s, relay=True)
+    await b.crash()
+    again = await s.connector("B")
+    await trio.sleep(10)
+    assert c.events(ct.Presence) == [ct.Presence(ct.Change.PRESENT, ("B",))]
+    assert again.events(ct.Presence) == [ct.Presence(ct.Change.PRESENT, ("C",))]

@@ -127,6 +127,16 @@ def test_a_named_fifo_is_read_for_one_writer_after_another(listen, connect, tmp_
         fifo.write_text(line)
         a.says(line)
     assert (b.wait() if flags else b.stop()) == 0
+    assert a.out == ("one\n" if flags else "one\ntwo\nthree\n")
+
+
+def test_a_collector_that_appends_does_not_join_an_earlier_runs_last_line(
+    listen, connect, feed, cleanup, tmp_path
+):
+    (log := tmp_path / "all.log").write_text("no line end")
+    a = listen("--raw", stdout=cleanup.enter_context(log.open("ab")))
+    assert connect(a.address, "--exit-on-eof", stdin=feed(b"next\n")).wait() == 0
+    assert log.read_text() == "no line end\nnext\n"
 
 
 def test_a_full_buffer_in_an_outage_is_announced_once_and_so_is_its_end(listen, connect, feed):

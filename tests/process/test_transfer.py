@@ -177,3 +177,24 @@ def test_a_plain_sender_has_finished_only_if_it_closes(listen, cleanup, ending, 
     if ending != "goes silent":
         sock.shutdown(socket.SHUT_WR)
     assert (a.wait(), a.out) == (status, "one\n")
+
+
+def test_a_pause_in_a_pipe_of_text_is_not_its_end(listen, connect, feed):
+    a = listen("--once", stdin=PIPE)
+    a.process.stdin.write(b"first\n")
+    b = connect(a.address, "--exit-on-eof", stdin=feed(b"question\n"))
+    b.says("waiting for the end of the input of A")
+    a.process.stdin.write(b"second\n")
+    a.process.stdin.close()
+    assert (b.wait(), a.wait(), "from A: second" in b.out) == (0, 0, True)
+
+
+def test_a_download_that_one_of_two_receivers_leaves_fails(listen, connect):
+    a = listen(*SEND, stdin=PIPE)
+    b, c = (connect(a.address, *TAKE, "--name", name) for name in "BC")
+    a.says("linked", 2)
+    assert b.stop() == 1
+    a.process.stdin.write(b"one\n")
+    a.process.stdin.close()
+    assert (c.wait(), a.wait()) == (0, 1)
+    assert a.err.endswith("error: not everything reached B\n")

@@ -1,6 +1,5 @@
 """From stdin to the link, in whole lines."""
 
-import math
 from typing import Final
 
 import trio
@@ -29,7 +28,7 @@ class Feeder:
         self._unsent = b""
         self._until_changed = trio.CancelScope()
         self._passes_bytes = self._is_in_long_line = False
-        self._patience = self._patience_once_used = math.inf
+        self._stops_if_unused = self._is_between_writers = False
         self._sends = 0
         self.has_read = self._is_sending = self._has_reported_blockage = False
 
@@ -39,10 +38,9 @@ class Feeder:
             self._passes_bytes = at_once
             self._until_changed.cancel()
 
-    def end_when_idle(self, *, unused: float, used: float) -> None:
-        """Take so many seconds without input as the end: before the first byte, and after it."""
-        self._patience, self._patience_once_used = unused, used
-        self._stops_at_eof = True
+    def stop_at_eof(self, *, or_if_unused: bool) -> None:
+        """Wait for no further writer. With `or_if_unused`, nor for one that has said nothing."""
+        self._stops_at_eof, self._stops_if_unused = True, or_if_unused
         self._until_changed.cancel()
 
     async def run(self) -> None:
@@ -61,25 +59,31 @@ class Feeder:
                     await self._send(lines.rest())
                 elif holds >= _MAX_READ:
                     await self._send(b"")  # gather no more of a long line than can be sent
-            if chunk := await self._read():
+            if self._has_no_more:
+                if not self._is_between_writers:
+                    self._stderr.say(
+                        "stdin is open and has given nothing, so it counts as empty;"
+                        " --exit-on-eof would wait for it"
+                    )
+                return
+            if chunk := await stdin.read(self._read_size):
                 self.has_read = True
                 if run := lines.feed(chunk):
                     self._note_long_line(not run.endswith(b"\n"))
                     await self._send(run)
                 continue
-            if lines.held_bytes:
-                await self._send(lines.rest())
-            if self._stops_at_eof or not stdin.await_next_writer():
+            has_next_writer = not self._stops_at_eof and stdin.await_next_writer()
+            if has_next_writer:
+                self.has_read, self._is_between_writers = False, True
+            if rest := lines.rest():  # which the next writer's first line must not join
+                await self._send(rest + b"\n" * (has_next_writer and not self._passes_bytes))
+            if not has_next_writer:
                 return
-            self.has_read = False  # from the next writer
 
-    async def _read(self) -> bytes:
-        patience = self._patience_once_used if self.has_read else self._patience
-        if patience == math.inf or self._stdin.is_ready:
-            return await self._stdin.read(self._read_size)
-        with trio.move_on_after(patience):
-            return await self._stdin.read(self._read_size)
-        return b""
+    @property
+    def _has_no_more(self) -> bool:
+        may_stop = self._stops_if_unused or (self._stops_at_eof and self._is_between_writers)
+        return may_stop and not (self.has_read or self._stdin.is_ready)
 
     async def _send(self, data: bytes) -> None:
         """With no data, it waits for room."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final, Protocol
 
-from ... import Batch, Notice, Peer
+from ... import Batch, Midstream, Notice, Peer
 from ..text.escape import escape, escape_lines, printable
 from ..text.stamps import line_start
 from ..text.stderr import Stderr
@@ -72,9 +72,10 @@ def _is_open(text: bytes) -> bool:
 
 
 class RawFormat(Format):
-    def __init__(self, stderr: Stderr) -> None:
+    def __init__(self, stderr: Stderr, *, starts_within_line: bool = False) -> None:
         self._stderr = stderr
-        self._open_line: tuple[Peer, str] | None = None  # whose line lacks its end
+        # Whose line lacks its end. With no peer, an earlier run left it.
+        self._open_line: tuple[Peer | None, str] | None = (None, "") if starts_within_line else None
         self._is_piece = False  # and goes on in a later batch
 
     def separator(self, batch: Batch) -> bytes:
@@ -94,6 +95,8 @@ class RawFormat(Format):
         return batch.is_lines
 
     def event(self, event: Notice | None, status: str | None) -> bytes:
+        if isinstance(event, Midstream) and self._open_line == (None, ""):
+            self._open_line = None  # this may be the rest of that very line
         if status:
             self._stderr.say(status)
         return b""

@@ -10,6 +10,7 @@ import trio
 from ... import Endpoint, Notice, UnconfirmedError
 from ...timing import BudgetExceeded, wait_until
 from ..first_of import first_of
+from ..text.output import ends_within_line
 from ..text.stderr import Stderr
 from ..text.wording import Wording
 from .feeder import Feeder
@@ -32,7 +33,7 @@ class Pipes:
     ) -> None:
         form: Format = TextFormat(args.name, timestamps=args.timestamps)
         if args.raw:
-            form = RawFormat(stderr)
+            form = RawFormat(stderr, starts_within_line=not args.once and ends_within_line(1))
         elif args.json:
             from .json_format import JsonFormat
 

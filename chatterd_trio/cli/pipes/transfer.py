@@ -4,7 +4,6 @@ Either end may have an input that is worth waiting for, and says so in its greet
 that ours was confirmed to its end, and that the peer's was written to its end.
 """
 
-import math
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Final
@@ -14,6 +13,7 @@ import trio
 from ... import (
     Connector,
     Disconnected,
+    Dropped,
     Endpoint,
     Finished,
     Incomplete,
@@ -21,6 +21,7 @@ from ... import (
     Notice,
     Peer,
     Reason,
+    Skipped,
 )
 from ..failure import Failure
 from ..text.stderr import Stderr
@@ -28,8 +29,7 @@ from .feeder import Feeder
 from .stdin import may_have_an_end
 
 _GOODBYE_WAIT: Final = 10.0
-# A pipe of text lines may stay open for ever, so there a pause counts as its end.
-_TEXT_PAUSE: Final = 1.0
+_NOTICE_AFTER: Final = 2.0
 
 
 def will_finish(args: Namespace) -> bool:
@@ -48,7 +48,9 @@ class Transfer:
         self._will_finish = will_finish(args)
         self._feeder: Feeder | None = None
         self._has_read_all = self._is_confirmed = self._has_met_once_peer = False
+        self._is_complete = False
         self._all_take_parts = True
+        self._left_short: set[str] = set()  # receivers among several
         self._unfinished: set[Peer] = set()  # those whose end of input we wait for
         self._finished: set[Peer] = set()
         self._leaving: set[Peer] = set()  # finished, and yet to say goodbye
@@ -60,11 +62,17 @@ class Transfer:
 
     async def run(self) -> None:
         """Send stdin. Returns when the transfer is complete, unless the endpoint closes first."""
+        await self._run()
+        self._is_complete = True
+
+    async def _run(self) -> None:
         if self._feeder is not None and not self._args.no_stdin:
             await self._feeder.run()
         self._has_read_all = True
         if not self._will_finish:
-            await trio.sleep_forever()
+            # The peer's goodbye closes the endpoint. But a listener may be waiting for others.
+            await self._until(lambda: self._args.once and self._args.peer and bool(self._finished))
+            return await trio.sleep(_GOODBYE_WAIT)
         if not self._args.exit_on_eof:  # a peer that does not wait for our end need not hear of it
             await self._until(lambda: bool(self._finished) or self._has_met_once_peer)
         await self._endpoint.finish()
@@ -75,7 +83,7 @@ class Transfer:
                 why = f"{peer.name} is a plain v3 peer and cannot confirm it"
                 self._stderr.say(f"all input is written, but {why}")
         if self._unfinished:
-            with trio.move_on_after(_TEXT_PAUSE * 2):
+            with trio.move_on_after(_NOTICE_AFTER):
                 await self._until(lambda: not self._unfinished)
         for peer in self._unfinished:
             self._stderr.say(f"waiting for the end of the input of {peer.name}")
@@ -96,8 +104,12 @@ class Transfer:
             self._incomplete = None
 
     def problems(self, *, is_stopped: bool) -> list[str]:
-        """Once the run has ended without `run` returning."""
+        """Once the run has ended."""
         if not self._is_transfer:
+            return []
+        if self._left_short and self._is_complete:
+            return [f"not everything reached {', '.join(sorted(self._left_short))}"]
+        if self._is_complete:
             return []
         if self._incomplete is not None:
             return [self._incomplete]
@@ -127,6 +139,8 @@ class Transfer:
                 self._incomplete = reason
                 if args.peer is None and not args.once:  # a listener may have other receivers
                     self._unfinished.discard(peer)
+            case Skipped(peer, count) | Dropped(peer, _, count) if count and args.exit_on_eof:
+                self._left_short.add(peer.name)
             case Finished(peer) if self._is_transfer:
                 self._note_finished(peer)
             case Disconnected(peer, reason) if self._is_transfer:
@@ -156,9 +170,8 @@ class Transfer:
         self._leaving.add(peer)
         if self._feeder is not None and self._args.once and not self._args.exit_on_eof:
             # A pipe that is open and silent is no input, unless the peer came only to fetch.
-            patience = math.inf if self._args.raw else _TEXT_PAUSE
-            has_sent = self._endpoint.statistics().messages_received
-            self._feeder.end_when_idle(unused=0 if has_sent else patience, used=patience)
+            has_sent = self._endpoint.statistics().messages_received > 0
+            self._feeder.stop_at_eof(or_if_unused=has_sent)
 
     def _note_lost(self, peer: Peer, reason: Reason) -> None:
         if peer.plain:  # it has no other way to finish, and `Incomplete` comes if it was cut off
@@ -168,7 +181,7 @@ class Transfer:
         elif peer not in self._peers():
             if not self._args.once:
                 self._unfinished.discard(peer)
-        elif reason is Reason.TIMED_OUT and self._args.once and self._args.command == "listen":
+        elif reason is Reason.TIMED_OUT and (self._args.once or peer.once) and not self._args.peer:
             seconds = self._args.keep_absent_ms / 1000
             self._stderr.say(
                 f"waiting up to {seconds:g}s (--keep-absent-ms) for {peer.name} to resume"
@@ -177,6 +190,6 @@ class Transfer:
     def _peers(self) -> list[Peer]:
         return [each.peer for each in self._endpoint.statistics().peers]
 
-    async def _until(self, condition: Callable[[], bool]) -> None:
+    async def _until(self, condition: Callable[[], object]) -> None:
         while not condition():
             await self._changed.wait()

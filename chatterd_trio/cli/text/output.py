@@ -23,6 +23,17 @@ _SMALL_WRITE: Final = 16 << 10
 _WIDEST_PIPE: Final = 1 << 20  # that needs no privilege
 
 
+def ends_within_line(fd: int) -> bool:
+    """Whether it appends to a file whose last line lacks its end."""
+    with contextlib.suppress(OSError):  # no /proc, or not ours to read
+        status = os.fstat(fd)
+        appends = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_APPEND
+        if stat.S_ISREG(status.st_mode) and appends and status.st_size:
+            with open(f"/proc/self/fd/{fd}", "rb") as file:
+                return os.pread(file.fileno(), 1, status.st_size - 1) != b"\n"
+    return False
+
+
 class Output:
     def __init__(self, fd: int) -> None:
         self._fd = fd
