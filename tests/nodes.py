@@ -64,7 +64,7 @@ class Host:
                 return
             for session in sessions:
                 if session.phase is not Phase.ENDED:
-                    self.written[session] += b"".join(switchboard.outgoing(session, 5000, now))
+                    self.written[session] += b"".join(switchboard.next_frames(session, 5000, now))
                     switchboard.written(session, now)
 
     def read(self, session, data, now):
@@ -86,7 +86,7 @@ class Host:
             return False
         target = node.role.target(to, now)
         if obstacle := node.backpressure.obstacle(target, len(data)):
-            node.backpressure.make_room(obstacle, target, now)
+            node.backpressure.make_space(obstacle, target, now)
         if fits := not node.backpressure.obstacle(target, len(data)):
             node.outgoing.add(target, [data], len(data) + 4, now, lines=False)
         self.carry_out(now)
@@ -111,18 +111,20 @@ class Host:
     def check_books(self):
         """Each running sum equals what a walk through the whole state gives."""
         node = self.node
-        outgoing = node.outgoing
-        for link in outgoing.members:
+        members = node.members
+        for link in members.all:
+            assert not link.feed.dropped_for
             feed = link.feed
             assert feed.unconfirmed == sum(entry.record.count for entry in feed.pending())
             private = sum(entry.record.count for entry in feed.private_entries())
             oldest = feed.outbox.oldest
             dealt = feed.outbox.confirmed_of_oldest if oldest and oldest.is_private else 0
             assert feed.private_messages - dealt == private
-            assert outgoing.owed.get(link, 0) == feed.private_cost >= 0
-        assert outgoing.private_cost == sum(outgoing.owed.values())
+            assert members.owed.get(link, 0) == feed.private_cost >= 0
+        assert members.private_cost == sum(members.owed.values())
+        assert node.members.log.slowest() in (None, *members.all)
         assert min(node.incoming.pool.total) >= 0
-        assert set(outgoing.connected) == set(node.switchboard.by_link)
+        assert set(members.connected) == set(node.switchboard.by_link)
 
     def check_that_nothing_is_held(self, now):
         for session in list(self.node.switchboard.sessions):

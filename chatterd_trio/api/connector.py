@@ -10,7 +10,7 @@ from typing import Unpack
 
 import trio
 
-from ..core.dialling import why_no_join
+from ..core.connector_role import why_no_join
 from ..core.events import Connecting
 from ..core.identity import Identity
 from ..core.node import new_connector

@@ -18,7 +18,7 @@ from ..core.batching import (
     size_of,
 )
 from ..core.events import Batch, Event, Notice, Reason
-from ..core.flush import Flush, give_up
+from ..core.flush import Flush
 from ..core.link import Link
 from ..core.node import Life
 from ..core.peer import Peer
@@ -80,7 +80,7 @@ class Endpoint:
             size = len(data if len(data) <= MAX_MESSAGE else encode_message(data)) + PER_MESSAGE
             target = self._target(to)
             if self._node.backpressure.obstacle(target, size):
-                target = await self._wait_for_room(to, size)
+                target = await self._wait_for_space(to, size)
             self._add_one(target, to, data, size)
         if self._clock() >= self._turn_ends:
             await self._end_turn()
@@ -92,7 +92,7 @@ class Endpoint:
             return
         size, target = len(data) + PER_MESSAGE, self._target(to)
         if obstacle := backpressure.obstacle(target, size):
-            backpressure.make_room(obstacle, target, self._station.now())
+            backpressure.make_space(obstacle, target, self._station.now())
             self._station.carry_out_soon()
             if backpressure.obstacle(target, size):
                 raise trio.WouldBlock
@@ -109,7 +109,7 @@ class Endpoint:
         """Queue all the messages or none. Together they may overfill the buffer."""
         items = encode_batch(messages)
         await checkpoint_if_cancelled()
-        self._add_batch(await self._wait_for_room(to, size_of(items)), items)
+        self._add_batch(await self._wait_for_space(to, size_of(items)), items)
         if self._clock() >= self._turn_ends:
             await self._end_turn()
 
@@ -123,7 +123,7 @@ class Endpoint:
         """Queue each line of `data` as a message, all or none. This is the fastest way to send.
 
         The last line counts even without LF. `Batch.raw` gives the receiver the very same bytes.
-        With no data, it only waits until the buffer has room.
+        With no data, it only waits until the buffer has space.
         """
         if isinstance(data, str):
             raise TypeError("send_lines takes bytes; encode the text first")
@@ -131,7 +131,7 @@ class Endpoint:
         await checkpoint_if_cancelled()
         target = self._target(to)
         if self._node.backpressure.obstacle(target, len(data)):
-            target = await self._wait_for_room(to, len(data))
+            target = await self._wait_for_space(to, len(data))
         if runs:
             now = self._station.now()
             for run in runs:
@@ -155,8 +155,8 @@ class Endpoint:
                 f"`to` must be a Peer from this endpoint's events, not {to!r}"
             ) from None
 
-    def _wait_for_room(self, to: Peer | None, size: int) -> Awaitable[Link | None]:
-        return self._station.wait_for_room(functools.partial(self._target, to), size)
+    def _wait_for_space(self, to: Peer | None, size: int) -> Awaitable[Link | None]:
+        return self._station.wait_for_space(functools.partial(self._target, to), size)
 
     async def _end_turn(self) -> None:
         await cancel_shielded_checkpoint()
@@ -182,7 +182,7 @@ class Endpoint:
         messages for one peer have been dropped since the last flush.
         """
         self._check_process()
-        flush = Flush(self._node.outgoing, self._station.now())
+        flush = self._node.flush(self._station.now())
         self._station.carry_out_soon()
         # Flushes end in the order in which they began, so only the first needs waking.
         async with self._flushing:
@@ -200,19 +200,16 @@ class Endpoint:
         await self._close_plain_sessions()
 
     def _declare_end(self) -> Flush:
-        node, now = self._node, self._station.now()
-        node.stop_sending()
-        node.outgoing.end(now)
+        flush = self._node.flush(self._station.now(), to_end=True)
         self._station.carry_out()
-        return Flush(node.outgoing, now, to_end=True)
+        return flush
 
     async def _wait_for(self, flush: Flush) -> None:
         node, station = self._node, self._station
         await station.wait_until(lambda: flush.is_done() or node.life >= Life.CLOSED)
+        lost = flush.conclude()
         station.carry_out_soon()
-        if not flush.is_done():
-            raise unconfirmed_error(give_up(node.outgoing, station.now()))
-        if lost := node.outgoing.losses.take():
+        if lost is not None:
             raise unconfirmed_error(lost)
 
     async def _close_plain_sessions(self) -> None:
@@ -303,11 +300,11 @@ class Endpoint:
         """A snapshot, at a cost that grows with the peers and not with what they are owed."""
         station, node = self._station, self._node
         now = station.now()
-        own = count_own(node.outgoing, now)
+        own = count_own(node.outgoing, node.members, now)
         peers = tuple(self._peer_statistics(link, now) for link in node.role.links())
         round_trips = [peer.round_trip for peer in peers if peer.round_trip is not None]
         return Statistics(
-            links=len(node.outgoing.connected),
+            links=len(node.members.connected),
             messages_received=node.incoming.messages,
             bytes_received=node.incoming.bytes,
             timeouts=node.switchboard.timeouts,

@@ -6,8 +6,7 @@ from typing import Final
 
 import trio
 
-from ..core.flush import Flush, give_up
-from ..core.losses import Unconfirmed
+from ..core.flush import Flush
 from ..core.node import Life
 from ..core.statistics import count_own
 from ..runtime.station import Station
@@ -67,11 +66,9 @@ async def _leave(endpoint: Endpoint) -> None:
     if node.life is Life.PARTED:
         return
     if not node.inbox.has_unread_drop:
-        node.outgoing.losses.take()  # the user has been told of these
-    is_flushed = await _flush_while_there_is_progress(station)
-    lost: Unconfirmed = (
-        node.outgoing.losses.take() if is_flushed else give_up(node.outgoing, station.now())
-    )
+        node.members.losses.mark_reported()  # the user has been told of these
+    flush = await _flush_while_there_is_progress(station)
+    is_flushed, lost = flush.is_done(), flush.conclude()
     if is_flushed and node.life < Life.CLOSED:
         with trio.move_on_after(node.terms.linger):
             await _take_leave(endpoint)
@@ -83,21 +80,21 @@ async def _leave(endpoint: Endpoint) -> None:
 def _begin_last_flush(station: Station) -> Flush:
     """From here on a send raises, so none can come too late for the flush."""
     station.node.stop_sending()
-    flush = Flush(station.node.outgoing, station.now())
+    flush = station.node.flush(station.now())
     station.node.incoming.confirm_passed()
     station.carry_out()
     return flush
 
 
-async def _flush_while_there_is_progress(station: Station) -> bool:
+async def _flush_while_there_is_progress(station: Station) -> Flush:
     node, flush = station.node, _begin_last_flush(station)
     since = station.now()
     while True:
         with trio.move_on_at(since + node.terms.linger):
             await station.wait_until(lambda: flush.is_done() or node.life >= Life.CLOSED)
-            return flush.is_done()
+            return flush
         if (progress_at := flush.progress_at()) <= since:
-            return False
+            return flush
         since = progress_at
 
 
@@ -124,5 +121,6 @@ async def _leave_in_haste(station: Station) -> None:
 
 
 def _note_what_is_left(station: Station, error: BaseException) -> None:
-    if count := count_own(station.node.outgoing, station.now())["unconfirmed_messages"]:
+    node = station.node
+    if count := count_own(node.outgoing, node.members, station.now())["unconfirmed_messages"]:
         error.add_note(f"chatterd-trio: {count} of the messages sent were not confirmed")

@@ -9,11 +9,11 @@ import trio
 from anyio.from_thread import BlockingPortal
 
 from ..api.connector import Connector
+from ..api.crossing import Crossing
 from ..api.endpoint import Endpoint
 from ..api.listener import Listener
 from ..core.batching import Sendable, encode_batch, encode_message, size_of
 from ..core.events import Batch, Event, Notice
-from ..core.node import Life
 from ..core.peer import Peer
 from ..core.statistics import Statistics
 from ..runtime.trace import is_tracing
@@ -24,7 +24,7 @@ from .staging import Staging
 _E = TypeVar("_E", bound=Endpoint)
 _T = TypeVar("_T")
 
-# Sends queue this part of the buffer on the caller's side before they ask for room again.
+# Sends queue this part of the buffer on the caller's side before they ask for space again.
 _STAGED_SHARE: Final = 8
 _HAS_LEFT: Final = "this endpoint's block has been left"
 
@@ -39,7 +39,7 @@ class BlockingEndpoint(Generic[_E]):
     def __init__(self, portal: BlockingPortal, endpoint: _E) -> None:
         self._portal = portal
         self._endpoint = endpoint
-        self._node = endpoint._node
+        self._crossing = Crossing(endpoint)
         self._token = trio.lowlevel.current_trio_token()
         self._staging = Staging()
         self._fetching = Fetching(endpoint)
@@ -76,8 +76,10 @@ class BlockingEndpoint(Generic[_E]):
 
     def _send(self, items: list[bytes], size: int, to: Peer | None, timeout: float | None) -> None:
         while not is_tracing.get():
-            is_open = self._node.life is Life.OPEN and not self._endpoint._is_inherited
-            if is_open and (waiting := self._staging.add(items, size, to)) >= 0:
+            if (
+                self._crossing.takes_messages
+                and (waiting := self._staging.add(items, size, to)) >= 0
+            ):
                 if waiting == len(items):
                     self._ask_to_catch_up()
                 return
@@ -90,10 +92,10 @@ class BlockingEndpoint(Generic[_E]):
             pass  # the block was left meanwhile, and that took what was staged
 
     async def _renew_allowance(self, to: Peer | None, size: int) -> None:
-        await self._endpoint._wait_for_room(to, size)
+        await self._crossing.wait_for_space(to, size)
         if self._staging.is_closed:
             raise trio.ClosedResourceError("this endpoint sends no more messages")
-        self._staging.allow(to, self._node.terms.buffer_bytes // _STAGED_SHARE + 1)
+        self._staging.allow(to, self._crossing.buffer_bytes // _STAGED_SHARE + 1)
 
     def flush(self, *, timeout: float | None = None) -> None:
         self._call(timeout, self._endpoint.flush)
@@ -107,7 +109,7 @@ class BlockingEndpoint(Generic[_E]):
 
     def receive(self, *, timeout: float | None = None) -> Event:
         """Raises trio.EndOfChannel when the endpoint is closed and every event has been taken."""
-        if self._has_left or self._endpoint._is_inherited:
+        if self._has_left or not self._crossing.takes_messages:
             self._check()
         return self._fetching.receive(timeout)
 
@@ -143,7 +145,7 @@ class BlockingEndpoint(Generic[_E]):
     # Crossing to the Trio thread
 
     def _check(self) -> None:
-        self._endpoint._check_process()
+        self._crossing.check_process()
         if self._has_left:
             raise trio.ClosedResourceError(_HAS_LEFT)
 
@@ -179,7 +181,7 @@ class BlockingEndpoint(Generic[_E]):
         """In the Trio thread: pass on what the callers have done since the last time."""
         messages, to = self._staging.take()
         if messages:
-            self._endpoint._add_batch(self._node.role.target(to, trio.current_time()), messages)
+            self._crossing.add(messages, to)
         self._fetching.confirm_passed()
 
     # For the block

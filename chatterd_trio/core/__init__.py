@@ -2,20 +2,26 @@
 
 docs/design.md defines the words. `node` puts the parts together, so start there.
 
-node                          all that an endpoint knows
-agenda                        what its parts have noted for the runtime
+node, agenda                  all that an endpoint knows, and its notes for the runtime
 terms, identity               what it is given
 events, statistics, peer      what its user is given
 switchboard, dialogue         the connections: how they begin and end, and what their frames mean
 session, flow, plain_flow     one connection
-role, dialling, listening     what differs between the roles
-succession, vigil, room       a restarted peer; the end of a single link; the relay
+role, *_role                  what differs between a connector and a listener
+absences, succession          a peer that is away, and one that has restarted
+return_wait, room             the end of a single link; the relay
 link                          what outlives a connection: a feed and an intake
-outgoing, flush, losses       the way out, for all links
-batching, log, backlog        what waits there
+
+The way out:
+outgoing, batching            from sends to records
+members, log, backlog         who is owed what
 audience, backpressure        who is woken for it, and who must wait
-feed, outbox                  the way out, for one link
-incoming, inbox               the way in, for all links
-fairness, receipts            whose turn it is there, and confirmations by hand
-intake, pool, pace, patience  the way in, for one link: its credit and its confirmations
+feed, outbox                  one link's part
+flush, losses                 waiting for confirmation
+
+The way in:
+incoming, inbox               from all links to the user
+fairness, receipts            whose turn it is there; confirmations by hand
+intake, pool, pace            one link's part, and its credit
+confirm_delay, second_look    when a confirmation may wait; when a deadline may
 """

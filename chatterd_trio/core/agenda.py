@@ -2,24 +2,45 @@
 
 import math
 
+from .confirm_delay import DELAY
 from .link import Link
-from .patience import DELAY
 
 
 class Agenda:
     __slots__ = ("_later", "due_at", "news", "relieved")
 
     def __init__(self) -> None:
-        self.news: dict[Link, None] = {}  # those with something to write
-        self.relieved: dict[Link, None] = {}  # those that hold less than they did
+        self.news: dict[Link, None] = {}
+        self.relieved: dict[Link, None] = {}
         self._later: dict[Link, None] = {}
         self.due_at = math.inf
+
+    def write(self, link: Link) -> None:
+        """There is something to tell that peer."""
+        self.news[link] = None
+
+    def write_to_all(self, links: dict[Link, None]) -> None:
+        self.news |= links
 
     def write_later(self, link: Link, now: float) -> None:
         if not self._later:
             self.due_at = now + DELAY
         self._later[link] = None
 
-    def take_due(self) -> dict[Link, None]:
-        due, self._later, self.due_at = self._later, {}, math.inf
-        return due
+    def end_delays(self, now: float) -> None:
+        for link in self._later:
+            link.confirm_delay.note_end_of_wait(now)
+        self.news |= self._later
+        self._later, self.due_at = {}, math.inf
+
+    def relieve(self, link: Link) -> None:
+        """Senders that wait may get further now, because of that link."""
+        self.relieved[link] = None
+
+    def take_news(self) -> dict[Link, None]:
+        news, self.news = self.news, {}
+        return news
+
+    def take_relieved(self) -> dict[Link, None]:
+        relieved, self.relieved = self.relieved, {}
+        return relieved

@@ -10,21 +10,13 @@ from typing import Final
 
 from .events import DropReason
 from .link import Link, LinkPhase
-from .outgoing import PRIVATE_BUFFERS, Outgoing, heir_of
+from .members import PRIVATE_BUFFERS, Members
+from .outgoing import Outgoing
+from .second_look import second_look
 from .terms import Terms
 
 # Beyond the joint bound, each peer may still be owed this much, so that full ones hold up no other.
 _OWN_SHARE: Final = 64 << 10
-_MAX_SECOND_LOOK: Final = 0.25
-
-
-def second_look(deadline: float, now: float) -> float | None:
-    """A later deadline for a peer, if we have woken late for this one.
-
-    After a stall of our own, such as SIGSTOP, what would have saved the peer may be waiting unread.
-    """
-    late = now - deadline
-    return now + min(late, _MAX_SECOND_LOOK) if late > 1e-6 else None
 
 
 class Bound(enum.Enum):
@@ -36,63 +28,70 @@ Obstacle = Bound | Link  # a link, when its own buffer is full
 
 
 class Backpressure:
-    def __init__(self, terms: Terms, outgoing: Outgoing) -> None:
+    def __init__(self, terms: Terms, members: Members, outgoing: Outgoing) -> None:
         self._stall = terms.stall
         self._outgoing = outgoing
-        self._joint_bound = PRIVATE_BUFFERS * terms.buffer_bytes
-        self._own_share = min(_OWN_SHARE, terms.buffer_bytes // PRIVATE_BUFFERS)
+        self._members = members
+        self._has_waiting_broadcast = False
+        self.own_share = min(_OWN_SHARE, terms.buffer_bytes // PRIVATE_BUFFERS)
 
     def free_bytes(self, target: Link | None) -> int:
         """What the open batch may grow to."""
-        outgoing = self._outgoing
+        members = self._members
         if target is None:
-            return outgoing.shared_window - max(outgoing.backlog.cost, outgoing.log.lag())
-        link = heir_of(target)
+            return members.shared_window - max(members.backlog.cost, members.log.lag())
+        link = target.last_heir
         free = link.pace.window - link.feed.private_cost
-        if outgoing.private_cost >= self._joint_bound:
-            return min(free, self._own_share - link.feed.private_cost)
+        if members.private_cost >= members.joint_bound:
+            return min(free, self.own_share - link.feed.private_cost)
         return free
 
     def obstacle(self, target: Link | None, size: int) -> Obstacle | None:
-        """What a send of `size` bytes must wait for. A buffer that has any room takes any send."""
-        outgoing = self._outgoing
-        batched = outgoing.batch.size if target is outgoing.batch.target else 0
+        """What a send of `size` bytes must wait for. A buffer that has any space takes any send."""
+        members = self._members
+        batched = self._outgoing.batch.size if target is self._outgoing.batch.target else 0
         if target is None:
             return Bound.SHARED if self.free_bytes(None) <= batched else None
-        link = heir_of(target) if target.heir else target
+        link = target.last_heir if target.heir else target
         cost = link.feed.private_cost + batched
         if cost >= link.pace.window:
             return link
-        if outgoing.private_cost >= self._joint_bound and cost + size > self._own_share:
+        if members.private_cost >= members.joint_bound and cost + size > self.own_share:
             return Bound.JOINT
         return None
 
-    def make_room(self, obstacle: Obstacle, target: Link | None, now: float) -> float:
+    def make_space(self, obstacle: Obstacle, target: Link | None, now: float) -> float:
         """Drop the peers that may be dropped. Returns when it is worth trying again."""
-        outgoing = self._outgoing
-        outgoing.seal(now)
+        members = self._members
+        self._outgoing.seal(now)
         if isinstance(obstacle, Link):
             is_retired = obstacle.phase is LinkPhase.RETIRED
             return self._drop_when_due(obstacle, now) if is_retired else math.inf
         if obstacle is Bound.SHARED:
+            self._has_waiting_broadcast = True
             # While the backlog is full, no peer is ahead, so dropping one would help nobody.
-            is_anyone_ahead = outgoing.backlog.cost < outgoing.shared_window
-            return self.make_shared_room(now) if is_anyone_ahead else math.inf
+            is_anyone_ahead = members.backlog.cost < members.shared_window
+            return self.make_shared_space(now) if is_anyone_ahead else math.inf
         assert target is not None
         # A peer that is itself among those that fill the bound is not being held up by them.
-        is_held_up = heir_of(target).feed.private_cost <= self._own_share
-        for link in [link for link in outgoing.owed if link.phase is LinkPhase.RETIRED]:
-            if outgoing.private_cost >= self._joint_bound:
-                outgoing.drop(link, DropReason.LEFT, now)
-        while is_held_up and outgoing.private_cost >= self._joint_bound:
-            if (due := self._drop_when_due(next(iter(outgoing.owed)), now)) > now:
+        is_held_up = target.last_heir.feed.private_cost <= self.own_share
+        for link in [link for link in members.owed if link.phase is LinkPhase.RETIRED]:
+            if members.private_cost >= members.joint_bound:
+                members.drop(link, DropReason.LEFT)
+        while is_held_up and members.private_cost >= members.joint_bound:
+            if (due := self._drop_when_due(next(iter(members.owed)), now)) > now:
                 return due
         return math.inf
 
-    def make_shared_room(self, now: float) -> float:
-        """Like `make_room`, for the shared log alone."""
-        log = self._outgoing.log
-        while not self.has_shared_room:
+    def take_waiting_broadcast(self) -> bool:
+        """Whether a broadcast of our own has found no space since the last call."""
+        is_waiting, self._has_waiting_broadcast = self._has_waiting_broadcast, False
+        return is_waiting
+
+    def make_shared_space(self, now: float) -> float:
+        """Like `make_space`, for the shared log alone."""
+        log = self._members.log
+        while not self.has_shared_space:
             slowest = log.slowest()
             assert slowest is not None
             if (due := self._drop_when_due(slowest, now)) > now:
@@ -100,25 +99,25 @@ class Backpressure:
         return math.inf
 
     @property
-    def has_shared_room(self) -> bool:
-        return self._outgoing.log.lag() < self._outgoing.shared_window
+    def has_shared_space(self) -> bool:
+        return self._members.log.lag() < self._members.shared_window
 
     def _drop_when_due(self, link: Link, now: float) -> float:
         """Returns when that will be, or now if it is done."""
-        outgoing = self._outgoing
+        members = self._members
         if link.phase is LinkPhase.RETIRED:
-            outgoing.drop(link, DropReason.LEFT, now)
+            members.drop(link, DropReason.LEFT)
             return now
-        others = (each for each in outgoing.connected if each is not link)
+        others = (each for each in members.connected if each is not link)
         if not any(other.phase is LinkPhase.LINKED for other in others):
             return math.inf
         oldest = link.feed.oldest
         due = max(link.progress_at, oldest.at if oldest else now) + self._stall
         later = second_look(due, now)
-        if later is not None and link in outgoing.connected and not link.has_had_reprieve:
+        if later is not None and link in members.connected and not link.has_had_reprieve:
             link.note_progress(later - self._stall, is_reprieve=True)
             return later
         if due - now > 1e-6:
             return due
-        outgoing.drop(link, DropReason.STALLED, now)
+        members.drop(link, DropReason.STALLED)
         return now

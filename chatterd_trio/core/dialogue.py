@@ -16,7 +16,7 @@ from .identity import Identity
 from .inbox import Delivery, Inbox
 from .incoming import Incoming
 from .link import Link
-from .outgoing import Outgoing
+from .members import Members
 from .plain_flow import PlainFlow
 from .role import IncompleteError, RefusedError, Role
 from .session import Phase, Session
@@ -33,7 +33,7 @@ class Dialogue:
         identity: Identity,
         role: Role,
         switchboard: Switchboard,
-        outgoing: Outgoing,
+        members: Members,
         incoming: Incoming,
         inbox: Inbox,
     ) -> None:
@@ -41,7 +41,7 @@ class Dialogue:
         self._own_id = identity.id
         self._role = role
         self._switchboard = switchboard
-        self._outgoing = outgoing
+        self._members = members
         self._incoming = incoming
         self._inbox = inbox
         self._has_uncredited = False  # in the current read
@@ -112,6 +112,7 @@ class Dialogue:
             link = self._link_of(session, now)
             self._report_repeats(link, self._role.take_plain(link, now))
             session.begin(PlainFlow(link))
+            self._members.review(link)
         elif greeting.id == self._own_id:
             raise ProtocolError("it is not a peer: our own greeting came back")
         else:
@@ -139,16 +140,13 @@ class Dialogue:
             replaces = announced.peer if announced else None
             switchboard.attach(session, link, resumed=known is not None, replaces=replaces)
         start, repeats = role.resume(link, greeting, theirs, now)
-        if not role.dials:  # a connector's went out with its JOIN
-            link.intake.open()
-            session.send(link.position().encode())
         session.begin(Flow(link, credit=theirs.credit, now=now))
-        switchboard.send(session, start.encode())
+        switchboard.send(session, role.answer(link) + start.encode())
         if announced is None:
             self._say_message(session)
         self._report_repeats(link, repeats)
         self._incoming.settle(link)
-        self._outgoing.review(link)
+        self._members.review(link)
 
     def _link_of(self, session: Session, now: float) -> Link:
         if (link := session.link) is None:
@@ -186,7 +184,7 @@ class Dialogue:
             want = flow.their_want
             for payload in payloads:
                 if (freed := flow.confirm(payload, now)) is not None:
-                    self._outgoing.note_progress(link, freed, now, flow.path_round_trip)
+                    self._members.note_progress(link, freed, now, flow.path_round_trip)
             if flow.their_want > want:
                 link.intake.ask(flow.their_want)
                 self._incoming.settle(link)

@@ -36,6 +36,7 @@ class FairQueue(Generic[T]):
     def __init__(self) -> None:
         self._heap: list[tuple[int, int, int, T]] = []  # round, arrival, start, item
         self.size = 0
+        self._furthest = 0  # the furthest end of any item
         self._arrivals = itertools.count()
         self._served = 0  # the furthest start of an item that has left
 
@@ -46,6 +47,8 @@ class FairQueue(Generic[T]):
     def put(self, item: T, lane: Lane, cost: int) -> None:
         start = lane.extend(cost, self._served)
         self.size += 1
+        if start + cost > self._furthest:
+            self._furthest = start + cost
         heappush(self._heap, ((start + cost) // _ROUND_BYTES, next(self._arrivals), start, item))
 
     def peek(self) -> T:
@@ -54,7 +57,9 @@ class FairQueue(Generic[T]):
     def pop(self) -> T:
         _, _, start, item = heappop(self._heap)
         self.size -= 1
-        if start > self._served:
+        if not self.size:  # what a lane had earlier counts against it only while others wait
+            self._served = self._furthest
+        elif start > self._served:
             self._served = start
         return item
 

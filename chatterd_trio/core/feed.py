@@ -55,6 +55,8 @@ class Feed:
         "_queue",
         "_queued",
         "_start",
+        "confirmed_offset",
+        "confirmed_serial",
         "dropped_for",
         "has_confirmed_end",
         "offered",
@@ -62,8 +64,6 @@ class Feed:
         "private_bytes",
         "private_cost",
         "private_messages",
-        "reach",
-        "reach_bytes",
         "repeats",
     )
 
@@ -81,7 +81,7 @@ class Feed:
         self._is_held = False
         self._other_cost = self.private_cost = self.private_messages = self.private_bytes = 0
         # Serials of our own broadcasts: the first that it was not offered, and has not confirmed.
-        self.offered = self.reach = self.reach_bytes = 0
+        self.offered = self.confirmed_serial = self.confirmed_offset = 0
         self.repeats = 0  # of the backlog that it began with, what had been sent to others
         self.dropped_for: DropReason | None = None
         self.has_confirmed_end = False
@@ -145,8 +145,8 @@ class Feed:
         log = self._log
         self._cursor, self._joined, self._own_ahead = log.end, log.end.number, 0
         self._start = _Start(log.last_order, log.end.messages, backlog.confirmed)
-        self.reach = backlog.confirmed
-        self.reach_bytes, self.repeats = backlog.confirmed_bytes, backlog.in_doubt
+        self.confirmed_serial = backlog.confirmed
+        self.confirmed_offset, self.repeats = backlog.confirmed_bytes, backlog.in_doubt
         self._insert(backlog.pending())
 
     def append(self, entry: Entry) -> None:
@@ -271,13 +271,16 @@ class Feed:
         return freed
 
     def _reach(self, entry: Entry, messages: int) -> None:
-        if messages and entry.serial + messages > self.reach:
-            self.reach, self.reach_bytes = entry.serial + messages, entry.offset_after(messages)
+        if messages and entry.serial + messages > self.confirmed_serial:
+            self.confirmed_serial, self.confirmed_offset = (
+                entry.serial + messages,
+                entry.offset_after(messages),
+            )
 
     def _reach_back(self) -> None:
         if own := next((entry for entry in self.pending() if entry.serial >= 0), None):
-            self.reach, self.reach_bytes = min(
-                (self.reach, self.reach_bytes), (own.serial, own.offset)
+            self.confirmed_serial, self.confirmed_offset = min(
+                (self.confirmed_serial, self.confirmed_offset), (own.serial, own.offset)
             )
 
     # Starting again

@@ -98,7 +98,7 @@ class Flow:
             return True
         return self._link.feed.has_unsent and not self._limit == self._sent < self._want
 
-    def outgoing(self, control: bytes, budget: int, now: float, *, probe: bool) -> list[Piece]:
+    def next_frames(self, control: bytes, budget: int, now: float, *, probe: bool) -> list[Piece]:
         """`control`, and the frames to write next, with at most `budget` bytes of DATA.
 
         With `probe`, a CONFIRM goes even if it has no news, for the round-trip time.

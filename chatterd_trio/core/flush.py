@@ -1,4 +1,4 @@
-"""Waiting for confirmation: what a flush waits for, and what it reports if it waits no longer.
+"""Waiting for confirmation: what a flush waits for, and what it reports.
 
 A broadcast is awaited from some peer, and from every linked one. An absent peer is waited for only
 if it is owed something that no other peer can confirm.
@@ -6,55 +6,68 @@ if it is owed something that no other peer can confirm.
 
 import math
 
-from ..wire.records import Record
 from .link import Link, LinkPhase
 from .losses import Unconfirmed
-from .outgoing import Outgoing
-from .peer import Peer
+from .members import Members
 
 
 class Flush:
-    """Of all that was sent before it was made; with `to_end`, of the end of input too."""
+    """Of all that the members have been given; with `to_end`, of the end of input too."""
 
-    def __init__(self, outgoing: Outgoing, now: float, *, to_end: bool = False) -> None:
-        outgoing.seal(now)
-        self._outgoing = outgoing
+    def __init__(self, members: Members, *, to_end: bool = False) -> None:
+        self._members = members
         self._to_end = to_end
-        self._last_order = outgoing.last_order
-        self._backlog_end = outgoing.backlog.end
+        self._last_order = members.last_order
+        self._backlog_end = members.backlog.end
+        self._losses = members.losses.unreported
         self._links: list[Link] = []  # found awaited at the last look through all
 
     def is_done(self) -> bool:
-        outgoing, links = self._outgoing, self._links
+        links = self._links
         while links and not self._awaits(links[-1]):
             links.pop()
         if links or self._awaits_anyone:
             return False
         self._links = self._awaited()  # again, since peers may have come or inherited meanwhile
-        if not self._links:
-            outgoing.give_up_on_departed()
         return not self._links
 
     def progress_at(self) -> float:
         """When a peer that it waits for last took anything."""
-        links = [*self._awaited(), *(self._outgoing.connected if self._awaits_anyone else ())]
+        links = [*self._awaited(), *(self._members.connected if self._awaits_anyone else ())]
         return max((link.progress_at for link in links), default=-math.inf)
+
+    def conclude(self) -> Unconfirmed | None:
+        """What is lost, and if it is not done, what it still waits for. None means all is well."""
+        members, is_done = self._members, self.is_done()
+        members.give_up_on_departed()
+        members.losses.mark_reported()
+        lost = self._losses.with_later_ones()
+        if is_done:
+            return lost or None
+        hearer = slowest_hearer(members)
+        entries = hearer.feed.pending() if hearer else members.backlog.pending()
+        if broadcasts := [entry.record for entry in entries if entry.serial >= 0]:
+            lost.by_peer[None] = broadcasts
+        for link in members.owed:
+            if link.heir is None:
+                records = lost.by_peer.setdefault(link.peer, [])
+                records += [entry.record for entry in link.feed.private_entries()]
+        return lost
 
     @property
     def _awaits_anyone(self) -> bool:
-        outgoing = self._outgoing
-        return outgoing.backlog.confirmed < self._backlog_end or (
-            self._to_end and not outgoing.end_is_heard
+        members = self._members
+        return members.backlog.confirmed < self._backlog_end or (
+            self._to_end and not members.end_is_heard
         )
 
     def _awaited(self) -> list[Link]:
-        outgoing = self._outgoing
-        has_shared = outgoing.log.lag() > 0
-        links = outgoing.members if self._to_end or has_shared else outgoing.owed
+        members = self._members
+        links = members.all if self._to_end or members.log.lag() > 0 else members.owed
         return [link for link in links if self._awaits(link)]
 
     def _awaits(self, link: Link) -> bool:
-        feed, is_connected = link.feed, link in self._outgoing.connected
+        feed, is_connected = link.feed, link in self._members.connected
         if link.phase is LinkPhase.RETIRED or feed.dropped_for:
             return False
         if self._to_end and (is_connected or link.peer.once):
@@ -64,32 +77,15 @@ class Flush:
         return (oldest := feed.oldest) is not None and oldest.order <= self._last_order
 
 
-def slowest_hearer(outgoing: Outgoing) -> Link | None:
+def slowest_hearer(members: Members) -> Link | None:
     """The linked peer that is furthest behind in our broadcasts, if it is behind the backlog."""
-    if not outgoing.backlog.confirmed:
+    if not members.backlog.confirmed:
         return None
     links = [
         link
-        for link in outgoing.connected
-        if link.feed.reach < outgoing.backlog.confirmed
+        for link in members.connected
+        if link.feed.confirmed_serial < members.backlog.confirmed
         and link.phase is not LinkPhase.RETIRED
         and not link.feed.dropped_for
     ]
-    return min(links, key=lambda link: link.feed.reach, default=None)
-
-
-def give_up(outgoing: Outgoing, now: float) -> Unconfirmed:
-    """All of the user's own messages that are lost or that a flush would wait for."""
-    outgoing.seal(now)
-    by_peer: dict[Peer | None, list[Record]] = {}
-    hearer = slowest_hearer(outgoing)
-    entries = hearer.feed.pending() if hearer else outgoing.backlog.pending()
-    if broadcasts := [entry.record for entry in entries if entry.serial >= 0]:
-        by_peer[None] = broadcasts
-    lost = outgoing.losses.take()
-    by_peer |= lost.by_peer
-    for link in outgoing.owed:
-        if link.heir is None:
-            records = by_peer.setdefault(link.peer, [])
-            records += [entry.record for entry in link.feed.private_entries()]
-    return Unconfirmed(by_peer, lost.omitted)
+    return min(links, key=lambda link: link.feed.confirmed_serial, default=None)

@@ -38,8 +38,8 @@ class Incoming:
 
     @property
     def is_overfull(self) -> bool:
-        """Each reader stops only after a read, so peers that come and go could add for ever."""
-        return self._uncredited >= self._buffer_bytes + _MAX_OVERFILL
+        """Each peer may bring a little, whatever is waiting, so those that come and go add up."""
+        return max(self._uncredited - self._buffer_bytes, self.pool.overdraft) >= _MAX_OVERFILL
 
     def count(self, record: Record, *, is_credited: bool) -> None:
         self.messages += record.count
@@ -79,10 +79,10 @@ class Incoming:
             link.intake.dealt_with(count, freed)
             if freed:
                 self.settle(link)
-            if now is not None and freed < _MAX_UNTOLD and link.patience.may_wait(now):
+            if now is not None and freed < _MAX_UNTOLD and link.confirm_delay.may_wait(now):
                 self._agenda.write_later(link, now)
             else:
-                self._agenda.news[link] = None
+                self._agenda.write(link)
 
     def close(self, link: Link, *, for_good: bool = False) -> None:
         """The link's connection has ended."""
@@ -94,7 +94,7 @@ class Incoming:
         """Give the credit that is due, after any change to a link's intake."""
         pool, intake = self.pool, link.intake
         if intake.settle(pool):
-            self._agenda.news[link] = None
+            self._agenda.write(link)
         if intake.is_asking and intake.needs_turn:
             self._turns[link] = None
         elif self._turns:
@@ -103,4 +103,4 @@ class Incoming:
             link = self._turns.popitem(last=False)[0]
             link.intake.take_turn()
             link.intake.settle(pool)
-            self._agenda.news[link] = None
+            self._agenda.write(link)

@@ -159,7 +159,12 @@ class Intake:
         """
         claim = self._held + self._assembler.size + self.limit - self._arrived
         more = STANDING - claim if self.is_open else 0
-        if self._pace is None and self._charge is NO_CHARGE and claim <= _UNCHARGED:
+        if (
+            self._pace is None
+            and self._charge is NO_CHARGE
+            and self.is_open
+            and claim <= _UNCHARGED
+        ):
             if more > 0:  # a quiet link's whole work, of which the next confirmation will tell
                 self.limit += more
             return False
@@ -192,7 +197,7 @@ class Intake:
 
     def _recharge(self, pool: Pool, claim: int) -> None:
         torn = 0 if self.is_open else self.partial
-        flowing = max(claim - self._reserved - torn - _UNCHARGED, 0)
+        flowing = max(claim - self._reserved - torn - _UNCHARGED * self.is_open, 0)
         widening = self._pace.window - self._terms.buffer_bytes if self._pace else 0
         is_bulk = self.is_open and claim > SMALL_CLAIM
         if (charge := (flowing, self._reserved, torn, widening, is_bulk)) != self._charge:

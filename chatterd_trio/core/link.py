@@ -4,11 +4,11 @@ import enum
 from typing import Final
 
 from ..wire.control import NO_SECRET, Feature, Greeting, Resume
+from .confirm_delay import ConfirmDelay
 from .fairness import Lane
 from .feed import Feed
 from .intake import Intake
 from .pace import Pace
-from .patience import Patience
 from .peer import Peer
 from .terms import Terms
 
@@ -22,7 +22,7 @@ class LinkPhase(enum.Enum):
 
 
 _TRANSITIONS: Final = {
-    LinkPhase.ANNOUNCED: {LinkPhase.LINKED, LinkPhase.GONE},
+    LinkPhase.ANNOUNCED: {LinkPhase.LINKED, LinkPhase.RETIRED, LinkPhase.GONE},
     LinkPhase.LINKED: {LinkPhase.ABSENT, LinkPhase.RETIRED, LinkPhase.GONE},
     LinkPhase.ABSENT: {LinkPhase.LINKED, LinkPhase.RETIRED, LinkPhase.GONE},
     LinkPhase.RETIRED: {LinkPhase.LINKED, LinkPhase.GONE},
@@ -33,6 +33,7 @@ _TRANSITIONS: Final = {
 class Link:
     __slots__ = (
         "attempt",
+        "confirm_delay",
         "features",
         "feed",
         "finished",
@@ -42,7 +43,6 @@ class Link:
         "intake",
         "lane",
         "pace",
-        "patience",
         "peer",
         "peer_secret",
         "phase",
@@ -55,7 +55,7 @@ class Link:
         self.feed = feed
         self.intake = Intake(terms)
         self.lane = Lane()
-        self.patience = Patience()
+        self.confirm_delay = ConfirmDelay()
         self.pace = Pace(terms)  # of what the peer confirms
         self.phase = LinkPhase.ANNOUNCED
         self.id: bytes | None = None  # from the peer's greeting
@@ -70,6 +70,14 @@ class Link:
     @property
     def tail(self) -> int:
         return self.feed.tail
+
+    @property
+    def last_heir(self) -> "Link":
+        """Itself, if it has none."""
+        link = self
+        while link.heir is not None:
+            link = link.heir
+        return link
 
     def move_to(self, phase: LinkPhase) -> None:
         if phase is not self.phase:

@@ -1,7 +1,7 @@
 """All that an endpoint knows, in either role.
 
 Whoever drives a node tells it what has happened, with the time, and then calls `advance`. That
-returns the sessions that need attention: each has bytes for `outgoing`, or is in a new phase.
+returns the sessions that need attention: each has bytes for `next_frames`, or is in a new phase.
 
     read ─▶ dialogue ─▶ intake ─▶ (room) ─▶ inbox ─▶ user
     user ─▶ outgoing ─▶ log or queue ─▶ feed ─▶ session ─▶ write
@@ -9,19 +9,21 @@ returns the sessions that need attention: each has bytes for `outgoing`, or is i
 
 import enum
 import math
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 from ..wire import frames
 from ..wire.control import Feature, Greeting
 from .agenda import Agenda
 from .backpressure import Backpressure
-from .dialling import Dialling
+from .connector_role import ConnectorRole
 from .dialogue import Dialogue
 from .events import Reason
+from .flush import Flush
 from .identity import Identity
 from .inbox import Inbox
 from .incoming import Incoming
-from .listening import Listening
+from .listener_role import ListenerRole
+from .members import Members
 from .outgoing import Outgoing
 from .role import Role
 from .room import Room
@@ -41,35 +43,43 @@ class Life(enum.IntEnum):
     PARTED = enum.auto()  # and its connections have said goodbye
 
 
+class Parts(NamedTuple):
+    """What both roles are made of."""
+
+    agenda: Agenda
+    inbox: Inbox
+    incoming: Incoming
+    members: Members
+    outgoing: Outgoing
+    backpressure: Backpressure
+
+    @classmethod
+    def of(cls, terms: Terms, *, has_one_order: bool, history_bytes: int | None) -> Self:
+        agenda, inbox = Agenda(), Inbox(has_one_order=has_one_order)
+        members = Members(terms, inbox, agenda, history_bytes=history_bytes)
+        incoming, outgoing = Incoming(terms, inbox, agenda), Outgoing(members)
+        return cls(
+            agenda, inbox, incoming, members, outgoing, Backpressure(terms, members, outgoing)
+        )
+
+
 class Node(Generic[R_co]):
-    def __init__(
-        self,
-        terms: Terms,
-        identity: Identity,
-        role: R_co,
-        outgoing: Outgoing,
-        backpressure: Backpressure,
-        incoming: Incoming,
-        inbox: Inbox,
-        agenda: Agenda,
-    ) -> None:
-        self.agenda = agenda
+    def __init__(self, terms: Terms, identity: Identity, role: R_co, parts: Parts) -> None:
         self.terms = terms
         self.role = role
-        self.outgoing = outgoing
-        self.backpressure = backpressure
-        self.incoming = incoming
-        self.inbox = inbox
-        self.switchboard = Switchboard(terms, role, outgoing, incoming, inbox)
-        self.dialogue = Dialogue(terms, identity, role, self.switchboard, outgoing, incoming, inbox)
+        self.agenda, self.inbox, self.incoming, self.members, self.outgoing, self.backpressure = (
+            parts
+        )
+        shared = parts.members, parts.incoming, parts.inbox
+        self.switchboard = Switchboard(terms, role, *shared)
+        self.dialogue = Dialogue(terms, identity, role, self.switchboard, *shared)
         greeting = Greeting(identity.id, round(terms.timeout * 1000), terms.features)
         self._opening = frames.frame(frames.JOIN, frames.to_bytes(terms.name)) + greeting.encode()
         self.life = Life.OPEN
 
     def open_session(self, address: str, check_name: NameCheck, now: float) -> Session:
-        session = Session(address, check_name, self._opening, self.terms.heartbeat, now)
-        if isinstance(self.role, Dialling):
-            session.send(self.role.open().encode())
+        opening = self._opening + self.role.first_frames()
+        session = Session(address, check_name, opening, self.terms.heartbeat, now)
         self.switchboard.add(session)
         return session
 
@@ -77,25 +87,33 @@ class Node(Generic[R_co]):
         """Without `with_audience`, what is new in the shared log is left to gather."""
         role, outgoing, agenda = self.role, self.outgoing, self.agenda
         if (role.is_watchful or now >= role.due_at) and self.life < Life.PARTED:
+            if now >= role.due_at:
+                outgoing.seal(now)  # so that a peer that is dropped now loses all in one event
             role.advance(now)
         if role.is_done or self.dialogue.has_given_up:
             self.close(now)
         if outgoing.batch.size:
             outgoing.seal_if_awaited(now)
-        if with_audience and outgoing.audience.is_due:
-            agenda.news.update(outgoing.audience.take_due())
+        if with_audience and self.members.audience.is_due:
+            agenda.write_to_all(self.members.audience.take_due())
         if now >= agenda.due_at:
-            for link in agenda.take_due():
-                link.patience.note_end_of_wait(now)
-                agenda.news[link] = None
+            agenda.end_delays(now)
         if agenda.news or self.switchboard.changed:
-            return self.switchboard.take_changed(agenda.news)
+            return self.switchboard.take_changed(agenda.take_news())
         return None
 
     @property
     def due_at(self) -> float:
         """When `advance` next has work that no event will prompt."""
         return min(self.role.due_at if self.life < Life.PARTED else math.inf, self.agenda.due_at)
+
+    def flush(self, now: float, *, to_end: bool = False) -> Flush:
+        """With `to_end`, this declares the end of input."""
+        self.outgoing.seal(now)
+        if to_end:
+            self.stop_sending()
+            self.members.end(now)
+        return Flush(self.members, to_end=to_end)
 
     def stop_sending(self) -> None:
         self.life = max(self.life, Life.ENDING)
@@ -107,7 +125,7 @@ class Node(Generic[R_co]):
             self.role.drain(now)
             self.outgoing.seal(now)
             if not self.role.dials:
-                self.outgoing.report_leftovers()
+                self.members.report_leftovers()
 
     def part(self, now: float) -> None:
         """Say goodbye on every connection."""
@@ -136,40 +154,36 @@ def new_connector(
     peer_name: str,
     fast_redial: bool = False,
     is_secure: bool = False,
-) -> Node[Dialling]:
-    inbox, agenda = Inbox(has_one_order=True), Agenda()
-    outgoing = Outgoing(terms, inbox, agenda, history_bytes=None)
-    role = Dialling(
+) -> Node[ConnectorRole]:
+    parts = Parts.of(terms, has_one_order=True, history_bytes=None)
+    role = ConnectorRole(
         terms,
         identity,
-        outgoing,
-        inbox,
+        parts.members,
+        parts.inbox,
         peer_name=peer_name,
         fast_redial=fast_redial,
         is_secure=is_secure,
         now=now,
     )
-    backpressure = Backpressure(terms, outgoing)
-    return Node(
-        terms, identity, role, outgoing, backpressure, Incoming(terms, inbox, agenda), inbox, agenda
-    )
+    return Node(terms, identity, role, parts)
 
 
 def new_listener(
     terms: Terms, identity: Identity, *, relay: bool, max_peers: int, keep_absent: float
-) -> Node[Listening]:
-    inbox, agenda = Inbox(has_one_order=relay), Agenda()
+) -> Node[ListenerRole]:
     history_bytes = 0 if Feature.ONCE in terms.features else terms.buffer_bytes - 1
-    outgoing = Outgoing(terms, inbox, agenda, history_bytes=history_bytes)
-    backpressure, incoming = Backpressure(terms, outgoing), Incoming(terms, inbox, agenda)
-    role = Listening(
+    parts = Parts.of(terms, has_one_order=relay, history_bytes=history_bytes)
+    role = ListenerRole(
         terms,
         identity,
-        outgoing,
-        incoming,
-        inbox,
-        room=Room(outgoing, backpressure, inbox) if relay else None,
+        parts.members,
+        parts.incoming,
+        parts.inbox,
+        room=Room(parts.members, parts.outgoing, parts.backpressure, parts.inbox)
+        if relay
+        else None,
         max_peers=max_peers,
         keep_absent=keep_absent,
     )
-    return Node(terms, identity, role, outgoing, backpressure, incoming, inbox, agenda)
+    return Node(terms, identity, role, parts)

@@ -1,80 +1,44 @@
-"""The way out, for all links: from the user's sends to the feeds, and who is kept in them.
+"""From the user's sends to the members' feeds.
 
 Messages gather in one open batch, which is sealed into a record as soon as a connection has nothing
 else to write. So a lone message leaves at once, and a stream travels in large records.
 
-A target is a link, or None for a listener's broadcast. A broadcast goes into the shared log, and
-stays in the backlog as well until some member has confirmed it.
+A target is a link, or None for a listener's broadcast.
 """
 
-from collections import OrderedDict
-from typing import Final
-
-from ..wire import records
-from ..wire.control import NO_SECRET, Start
 from ..wire.records import Record
-from .agenda import Agenda
-from .audience import Audience
-from .backlog import Backlog
 from .batching import OpenBatch
-from .events import Dropped, DropReason, Resending, Skipped
-from .feed import Feed
-from .inbox import Inbox
-from .link import Link, LinkPhase
-from .log import Entry, Log
-from .losses import Losses
-from .peer import Peer
-from .terms import Terms
-
-# Messages for single peers cannot share memory as broadcasts do, so they have a joint bound.
-PRIVATE_BUFFERS: Final = 8
-_PACED_FROM: Final = 4096  # smaller steps fill no window
+from .link import Link
+from .members import Members
 
 
 class Outgoing:
-    def __init__(
-        self, terms: Terms, inbox: Inbox, agenda: Agenda, *, history_bytes: int | None
-    ) -> None:
-        """`history_bytes` is None for a connector, which shares nothing."""
-        self._shares = history_bytes is not None
-        self._terms = terms
-        self._inbox = inbox
+    def __init__(self, members: Members) -> None:
+        self._members = members
         self.batch = OpenBatch()
-        self.log: Log[Link] = Log(history_bytes or 0)
-        self.backlog = Backlog()
-        self.losses = Losses(2 * PRIVATE_BUFFERS * terms.buffer_bytes + records.MAX_BODY)
-        self.members: dict[Link, None] = {}  # those for whom messages are kept
-        self.connected: dict[Link, None] = {}
-        # The private cost of each link that has any; the longest without progress first.
-        self.owed: OrderedDict[Link, int] = OrderedDict()
-        self.private_cost = 0
-        self.shared_window = terms.buffer_bytes
-        self.last_order = 0
-        self.has_ended = self.end_is_heard = False
         self.messages = self.bytes = 0  # sealed so far
-        self.audience = Audience()
-        self._news, self._relieved = agenda.news, agenda.relieved
-
-    # Taking messages
 
     def add(
         self, target: Link | None, items: list[bytes], size: int, now: float, *, lines: bool
     ) -> None:
-        """Add messages, or one run of lines, of `size` bytes. The caller has waited for room."""
+        """Add messages, or one run of lines, of `size` bytes. The caller has waited for space."""
         batch = self.batch
         if batch.size and not batch.takes(target, size, lines=lines):
             self.seal(now)
         batch.add(target, items, size, lines=lines)
-        if (lines and not items[-1].endswith(b"\n")) or (target and target.feed.dropped_for):
+        if lines and not items[-1].endswith(b"\n"):
             self.seal(now)
 
     def seal_if_awaited(self, now: float) -> None:
         """Behind a backlog, or with nobody to write to, the open batch is left to grow."""
         target = self.batch.target
         if target is None:
-            if self.audience:
-                self.seal(now)
-        elif target.heir or (target in self.connected and not target.feed.has_unsent):
+            is_awaited = bool(self._members.audience)
+        elif target in self._members.connected and not target.feed.has_unsent:
+            is_awaited = True
+        else:
+            is_awaited = bool(target.heir or target.feed.dropped_for)
+        if is_awaited:
             self.seal(now)
 
     def seal(self, now: float) -> None:
@@ -84,234 +48,10 @@ class Outgoing:
         self.messages += record.count
         self.bytes += len(record.body)
         if target is None:
-            self._share(self.backlog.append(record, self._next_order(), now))
-            return
-        entry = Entry(record, self._next_order(), now, True)
-        if target.heir is not None:
-            self._queue(target, entry)  # in case it returns after all
-            target = heir_of(target)
-        if reason := target.feed.dropped_for:
-            self._report(target, reason, record.count)
-            self.losses.add(target.peer, record)
-        self._queue(target, entry)
+            self._members.broadcast(record, now)
+        else:
+            self._members.address(target, record, now)
 
     def relay(self, record: Record, speaker: Link, now: float) -> None:
         self.seal(now)  # what the listener said earlier goes first
-        entry = Entry(record, self._next_order(), now, origin=speaker.peer.id)
-        self._share(entry)
-        speaker.feed.note_own(entry)
-
-    def tell(self, link: Link, notice: Record, now: float) -> None:
-        self._queue(link, Entry(notice, self._next_order(), now))
-
-    def end(self, now: float) -> None:
-        """Declare the end of input, to all members and to those to come."""
-        if not self.has_ended:
-            self.seal(now)
-            self.has_ended = True
-            for link in self.members:
-                self.tell(link, Record(records.END), now)
-
-    def _share(self, entry: Entry) -> None:
-        self.log.append(entry)
-        self.audience.note(entry.record)
-        self.log.trim()
-
-    def _queue(self, link: Link, entry: Entry) -> None:
-        link.feed.append(entry)
-        self._news[link] = None
-        self._recount(link)
-
-    def _next_order(self) -> int:
-        self.last_order += 1
-        return self.last_order
-
-    # Members
-
-    def new_link(self, peer: Peer, secret: bytes, now: float) -> Link:
-        link = Link(peer, Feed(self.log, peer.id), self._terms, secret, now)
-        link.feed.begin(self.backlog)
-        self._admit(link, now)
-        return link
-
-    def dead_end(self, peer: Peer, reason: DropReason, now: float) -> Link:
-        """A target for a peer whose link is gone: what is sent to it is reported as lost."""
-        link = Link(peer, Feed(self.log, peer.id), self._terms, NO_SECRET, now)
-        link.move_to(LinkPhase.GONE)
-        link.feed.drop(reason)
-        return link
-
-    def _admit(self, link: Link, now: float) -> None:
-        self.members[link] = None
-        self.log.watch(link)
-        if self.has_ended:
-            self.tell(link, Record(records.END), now)
-
-    def connect(self, link: Link) -> None:
-        self.connected[link] = self._relieved[link] = None
-
-    def disconnect(self, link: Link) -> None:
-        del self.connected[link]
-        self.audience.remove(link)
-        self._relieved[link] = None
-        link.forget_pace(self._terms)
-        if not self.connected:
-            self.shared_window = self._terms.buffer_bytes
-
-    def start_over(self, link: Link, now: float) -> Start:
-        """For a connector whose listener knows nothing of what went before."""
-        if repeats := link.feed.outbox.in_doubt:
-            self._inbox.post(Resending(link.peer, repeats), link)
-        if link.feed.has_confirmed_end:
-            link.feed.forget_end()
-            self.tell(link, Record(records.END), now)
-        start = link.feed.rewind()
-        self._recount(link)
-        return start
-
-    def recall(self, link: Link) -> None:
-        """For a peer that knew an earlier listener: it is owed all that this one has said."""
-        link.feed.recall()
-        self.log.watch(link)
-
-    def bequeath(self, earlier: Link, heir: Link, now: float) -> None:
-        self.seal(now)
-        heir.feed.inherit(earlier.feed)
-        earlier.retire(heir)
-        if heir in self.members:
-            self.log.watch(heir)
-        self._news[heir] = self._relieved[earlier] = None
-        self._recount(heir)
-
-    def fold(self, announced: Link, *, into: Link, now: float) -> None:
-        """A new link is really an old one, which has had all but its private messages."""
-        self.seal(now)
-        if reason := into.feed.dropped_for:
-            self._lose_private(announced, reason)
-        into.feed.adopt_private(announced.feed)
-        self._recount(into)
-        self._remove(announced, DropReason.LEFT)
-
-    def drop(self, link: Link, reason: DropReason, now: float) -> None:
-        """Stop keeping messages for a link."""
-        if link not in self.members:
-            return
-        if self.batch.target is link:
-            self.seal(now)
-        if link.heir is None and (link.phase is not LinkPhase.ANNOUNCED or link in self.owed):
-            self._lose_private(link, reason, link.feed.unconfirmed)
-        self._remove(link, reason)
-
-    def retire(self, link: Link) -> None:
-        link.retire(heir=None)
-        self._relieved[link] = None
-
-    def forget(self, link: Link, reason: DropReason, now: float) -> None:
-        self.drop(link, reason, now)
-        link.move_to(LinkPhase.GONE)
-        self._relieved[link] = None
-
-    def hold(self, link: Link, *, is_held: bool) -> None:
-        link.feed.hold(is_held)
-        self._news[link] = None
-
-    def give_up_on_departed(self) -> None:
-        """A flush does not wait for a peer that said goodbye: it reports what that is owed."""
-        for link in [link for link in self.owed if link.phase is LinkPhase.RETIRED]:
-            if link.heir is None:
-                self._lose_private(link, DropReason.LEFT)
-                link.feed.drop_private()
-                self._recount(link)
-                self._relieved[link] = None
-
-    def _lose_private(self, link: Link, reason: DropReason, count: int | None = None) -> None:
-        lost = [entry.record for entry in link.feed.private_entries()]
-        for record in lost:
-            self.losses.add(link.peer, record)
-        if count := count or sum(record.count for record in lost):
-            self._report(link, reason, count)
-
-    def _remove(self, link: Link, reason: DropReason) -> None:
-        self.members.pop(link, None)
-        self.log.unwatch(link)
-        link.feed.drop(reason)
-        self.log.trim()
-        self._recount(link)
-        self._news[link] = self._relieved[link] = None
-
-    def _report(self, link: Link, reason: DropReason, unconfirmed: int) -> None:
-        self._inbox.post(Dropped(link.peer, reason, unconfirmed, link in self.connected), link)
-
-    def report_leftovers(self) -> None:
-        """At the end, say what each member was still to get."""
-        for link in self.members:
-            if link.feed.unconfirmed and link.phase is not LinkPhase.ANNOUNCED and not link.heir:
-                has_left = link.phase is LinkPhase.RETIRED
-                reason = DropReason.LEFT if has_left else DropReason.CLOSED
-                self._report(link, reason, link.feed.unconfirmed)
-
-    # Confirmations
-
-    def note_progress(self, link: Link, freed: int, now: float, round_trip: float) -> None:
-        """The peer has taken something, and its feed has let go of `freed` bytes."""
-        link.note_progress(now)
-        if freed >= _PACED_FROM:
-            link.pace.add(freed, now, round_trip, self._terms)
-        self.review(link)
-        if len(self.owed) > 1 and link in self.owed:
-            self.owed.move_to_end(link)
-
-    def review(self, link: Link) -> None:
-        """Act on what a peer has confirmed."""
-        feed, backlog = link.feed, self.backlog
-        if feed.has_confirmed_end:
-            self.end_is_heard = True
-        if feed.reach > backlog.confirmed:
-            backlog.confirm(feed.reach, feed.reach_bytes)
-            self.shared_window = link.pace.window
-        if self.log.end.number:
-            self.log.trim()
-            if not feed.has_unsent:
-                self.audience.add(link)
-        self._recount(link)
-        self._relieved[link] = None
-
-    def note_sent(self, link: Link) -> bool:
-        """Its connection has taken what it could. Returns whether more is waiting."""
-        feed = link.feed
-        has_unsent = feed.has_unsent
-        if feed.private_cost != self.owed.get(link, 0):  # a record was cut into pieces
-            self._recount(link)
-        if self._shares:
-            if feed.offered:
-                self.backlog.note_offered(feed.offered)
-            if not has_unsent:
-                self.audience.add(link)
-        return has_unsent
-
-    def jump(self, link: Link, now: float, *, rejoin: bool) -> Start:
-        """Announce a link's gap. With `rejoin`, a dropped link takes messages again."""
-        was_dropped = link.feed.dropped_for is not None
-        start, missed = link.feed.jump(self.backlog if rejoin else None)
-        if missed:
-            self._inbox.post(Skipped(link.peer, missed), link)
-        if was_dropped and rejoin:
-            link.note_progress(now)
-            self._admit(link, now)
-        elif was_dropped:
-            link.feed.drop(DropReason.CLOSED)
-        return start
-
-    def _recount(self, link: Link) -> None:
-        cost = link.feed.private_cost
-        self.private_cost += cost - self.owed.get(link, 0)
-        if cost:
-            self.owed[link] = cost
-        else:
-            self.owed.pop(link, None)
-
-
-def heir_of(link: Link) -> Link:
-    while link.heir is not None:
-        link = link.heir
-    return link
+        self._members.relay(record, speaker, now)

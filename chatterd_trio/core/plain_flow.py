@@ -27,7 +27,7 @@ class PlainFlow:
     def has_output(self) -> bool:
         return bool(self._rest) or self._link.feed.has_unsent
 
-    def outgoing(self, control: bytes, budget: int, now: float, *, probe: bool) -> list[Piece]:
+    def next_frames(self, control: bytes, budget: int, now: float, *, probe: bool) -> list[Piece]:
         feed = self._link.feed
         if self._rest:
             control = b""  # a PING cannot go inside a frame, and any byte serves as well

@@ -56,6 +56,10 @@ class Pool:
         return max(self.unasked, min(asked, max(for_the_asking, for_a_lone_line)))
 
     @property
+    def overdraft(self) -> int:
+        return -(self.unasked + self._unit)
+
+    @property
     def can_finish(self) -> bool:
         return self.total.finishing < 2 * self._unit
 

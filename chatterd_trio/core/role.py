@@ -25,7 +25,7 @@ class Resumed(NamedTuple):
 
 
 class Role(Protocol):
-    dials: bool
+    dials: bool  # and so may be told of gaps and of other speakers
     is_done: bool  # the endpoint is to close
     reconnects: int
     is_watchful: bool  # `advance` may have work after any event
@@ -37,6 +37,12 @@ class Role(Protocol):
         """Where a send goes; None is to everyone. Raises KeyError for a peer that is not ours."""
 
     # A connection's handshake. Each of these may raise RefusedError or IncompleteError.
+
+    def first_frames(self) -> bytes:
+        """What follows our GREETING on a new connection: a connector's RESUME."""
+
+    def answer(self, link: Link) -> bytes:
+        """What answers the peer's RESUME, ahead of our START: a listener's RESUME."""
 
     def has_place(self) -> bool:
         """Whether `announce` would give a link."""

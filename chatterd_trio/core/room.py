@@ -15,10 +15,13 @@ from .events import Finished
 from .fairness import FairQueue
 from .inbox import Delivery, Inbox
 from .link import Link
+from .members import Members
 from .outgoing import Outgoing
 
 # Behind the room the order is fixed, so only this much may wait there ahead of a new speaker.
 _AHEAD_OF_USER: Final = 1 << 20
+_MAX_CHANGES: Final = 65536
+_OWN_TURN: Final = 0.01
 
 Item = Delivery | Finished | int  # an int is the record kind of a change in presence
 
@@ -28,16 +31,26 @@ def _speaker(link: Link) -> bytes:
 
 
 class Room:
-    def __init__(self, outgoing: Outgoing, backpressure: Backpressure, inbox: Inbox) -> None:
+    def __init__(
+        self, members: Members, outgoing: Outgoing, backpressure: Backpressure, inbox: Inbox
+    ) -> None:
+        self._members = members
         self._outgoing = outgoing
         self._backpressure = backpressure
         self._inbox = inbox
         self._queue: FairQueue[tuple[Link, Item]] = FairQueue()
         self._present: dict[Link, bytes] = {}
+        self._changes = 0  # of presence, in the queue
+        self._has_had_turn = False  # since the listener's own broadcasts last had one
         self.due_at = math.inf
+
+    @property
+    def is_overfull(self) -> bool:
+        return self._changes >= _MAX_CHANGES
 
     def pass_on(self, link: Link, item: Item) -> None:
         cost = item.record.cost if isinstance(item, Delivery) else 0
+        self._changes += isinstance(item, int)
         self._queue.put((link, item), link.lane, cost)
 
     def enter(self, link: Link) -> None:
@@ -55,10 +68,15 @@ class Room:
         backpressure = self._backpressure
         self.due_at = math.inf
         while self._queue.size and self._inbox.waiting_cost < _AHEAD_OF_USER:
-            if not backpressure.has_shared_room:
-                self.due_at = backpressure.make_shared_room(now)
-                if not backpressure.has_shared_room:
+            if not backpressure.has_shared_space:
+                self.due_at = backpressure.make_shared_space(now)
+                if not backpressure.has_shared_space:
                     return
+            if self._has_had_turn and backpressure.take_waiting_broadcast():
+                # That sender is being woken, and the room would refill the space before it runs.
+                self._has_had_turn, self.due_at = False, now + _OWN_TURN
+                return
+            self._has_had_turn = True
             self._pass_one(now)
 
     def drain(self, now: float) -> None:
@@ -73,6 +91,7 @@ class Room:
         elif isinstance(item, Finished):
             self._inbox.post(item)
         else:
+            self._changes -= 1
             self._change_presence(link, item, now)
 
     def _change_presence(self, link: Link, kind: int, now: float) -> None:
@@ -80,7 +99,7 @@ class Room:
         if kind == records.JOINED:
             if not (link.feed.dropped_for or link.peer.plain):
                 others = records.pack_table(list(self._present.values()))
-                self._outgoing.tell(link, Record(records.PRESENT, others), now)
+                self._members.tell(link, Record(records.PRESENT, others), now)
             self._present[link] = _speaker(link)
         if was_present != (kind == records.JOINED):
             self._outgoing.relay(Record(kind, speaker=_speaker(link)), link, now)

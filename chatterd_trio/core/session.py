@@ -151,7 +151,7 @@ class Session:
         self._has_untold_progress = True
 
     def beat(self, now: float, *, can_write: bool) -> bool:
-        """Returns whether the caller is to write a bare PING. If not, `outgoing` has one."""
+        """Returns whether the caller is to write a bare PING. If not, `next_frames` has one."""
         if can_write and now < self._probe_at and not self._has_untold_progress:
             return True
         self._is_ping_due, self._probe_at = True, now + _PROBE_PERIOD
@@ -166,11 +166,11 @@ class Session:
             return flow is not None and flow.has_output
         return isinstance(flow, PlainFlow) and flow.is_within_frames
 
-    def outgoing(self, budget: int, now: float) -> list[Piece]:
+    def next_frames(self, budget: int, now: float) -> list[Piece]:
         control, probe = self._control, self._is_ping_due
         self._control, self._is_ping_due, self._has_untold_progress = b"", False, False
         if probe and self.is_open:
             control += PING
         if self.flow is None or not (self.is_open or isinstance(self.flow, PlainFlow)):
             return [control] if control else []
-        return self.flow.outgoing(control, budget if self.is_open else 0, now, probe=probe)
+        return self.flow.next_frames(control, budget if self.is_open else 0, now, probe=probe)

@@ -5,6 +5,7 @@ import attrs
 from ..wire.records import PER_MESSAGE
 from .flush import slowest_hearer
 from .link import Link
+from .members import Members
 from .outgoing import Outgoing
 from .peer import Peer
 
@@ -39,17 +40,19 @@ class Statistics:
     peers: tuple[PeerStatistics, ...]
 
 
-def count_own(outgoing: Outgoing, now: float) -> dict[str, int]:
+def count_own(outgoing: Outgoing, members: Members, now: float) -> dict[str, int]:
     """The fields about the user's own messages. It takes one step for each peer, and no more."""
     if outgoing.batch.is_lines:  # which are counted only by sealing
         outgoing.seal(now)
     batched = len(outgoing.batch)
     batched_bytes = outgoing.batch.size - (PER_MESSAGE - 1) * batched
-    backlog, hearer = outgoing.backlog, slowest_hearer(outgoing)
-    messages = batched + backlog.end - (hearer.feed.reach if hearer else backlog.confirmed)
+    backlog, hearer = members.backlog, slowest_hearer(members)
+    messages = (
+        batched + backlog.end - (hearer.feed.confirmed_serial if hearer else backlog.confirmed)
+    )
     size = batched_bytes + backlog.end_bytes
-    size -= hearer.feed.reach_bytes if hearer else backlog.confirmed_bytes
-    for feed in (link.feed for link in outgoing.owed if link.heir is None):
+    size -= hearer.feed.confirmed_offset if hearer else backlog.confirmed_bytes
+    for feed in (link.feed for link in members.owed if link.heir is None):
         messages += feed.private_messages
         size += feed.private_bytes
         if (oldest := feed.outbox.oldest) is not None and oldest.is_private:

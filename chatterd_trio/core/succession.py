@@ -11,7 +11,7 @@ import math
 from typing import Final, NamedTuple
 
 from .link import Link, LinkPhase
-from .outgoing import Outgoing
+from .members import Members
 
 _MARGIN: Final = 0.3  # for an elder whose deadline gets a second look
 
@@ -22,8 +22,8 @@ class _Arrival(NamedTuple):
 
 
 class Succession:
-    def __init__(self, outgoing: Outgoing, timeout: float) -> None:
-        self._outgoing = outgoing
+    def __init__(self, members: Members, timeout: float) -> None:
+        self._members = members
         self._patience = timeout + _MARGIN
         self._absent: dict[str, dict[Link, None]] = {}  # by name, the latest last
         self._latest: dict[str, _Arrival] = {}
@@ -35,9 +35,9 @@ class Succession:
         name = link.peer.name
         rival, self._latest[name] = self._latest.get(name), _Arrival(link, now)
         if elder := next(reversed(self._absent.get(name, {})), None):
-            self._hand_over(elder, link, now)
+            self._hand_over(elder, link)
         elif rival is not None and _may_leave_something(rival.link):
-            self._outgoing.hold(link, is_held=True)
+            self._members.hold(link, is_held=True)
             self._waiting[rival.link] = _Arrival(link, now)
             self.due_at = min(self.due_at, now + self._patience)
         return elder
@@ -53,7 +53,7 @@ class Succession:
             and now - latest.at <= self._patience
             and not (latest.link.feed.dropped_for or latest.link.heir)
         ):
-            self._hand_over(link, latest.link, now)
+            self._hand_over(link, latest.link)
             return latest.link
         self._absent.setdefault(link.peer.name, {})[link] = None
         return None
@@ -83,13 +83,13 @@ class Succession:
 
     def _stop_waiting(self, elder: Link) -> bool:
         if newcomer := self._waiting.pop(elder, None):
-            self._outgoing.hold(newcomer.link, is_held=False)
+            self._members.hold(newcomer.link, is_held=False)
         return newcomer is not None
 
-    def _hand_over(self, elder: Link, heir: Link, now: float) -> None:
+    def _hand_over(self, elder: Link, heir: Link) -> None:
         self.come_back(elder)
         heir.lane.follow(elder.lane)
-        self._outgoing.bequeath(elder, heir, now)
+        self._members.bequeath(elder, heir)
 
 
 def _may_leave_something(link: Link) -> bool:

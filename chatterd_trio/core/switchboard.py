@@ -10,7 +10,7 @@ from .flow import Flow
 from .inbox import Inbox
 from .incoming import Incoming
 from .link import Link, LinkPhase
-from .outgoing import Outgoing
+from .members import Members
 from .peer import Peer
 from .plain_flow import PlainFlow
 from .role import Role
@@ -20,11 +20,11 @@ from .terms import Terms
 
 class Switchboard:
     def __init__(
-        self, terms: Terms, role: Role, outgoing: Outgoing, incoming: Incoming, inbox: Inbox
+        self, terms: Terms, role: Role, members: Members, incoming: Incoming, inbox: Inbox
     ) -> None:
         self._once = Feature.ONCE in terms.features
         self._role = role
-        self._outgoing = outgoing
+        self._members = members
         self._incoming = incoming
         self._inbox = inbox
         self.sessions: dict[Session, None] = {}
@@ -44,12 +44,11 @@ class Switchboard:
         self.changed[session] = None
 
     def take_changed(self, news: dict[Link, None]) -> dict[Session, None]:
-        """With the sessions of the links in `news`, which it empties."""
+        """With the sessions of the links in `news`."""
         changed, self.changed = self.changed, {}
         for link in news:
             if session := self.by_link.get(link):
                 changed[session] = None
-        news.clear()
         return changed
 
     # Links
@@ -59,39 +58,39 @@ class Switchboard:
     ) -> None:
         if (announced := session.link) is not None:
             del self.by_link[announced]
-            self._outgoing.disconnect(announced)
+            self._members.disconnect(announced)
         session.attach(link)
         self.unjoined.pop(session, None)
         self.by_link[link] = session
-        self._outgoing.connect(link)
+        self._members.connect(link)
         self._inbox.post(Linked(link.peer, session.address, resumed, replaces), link)
         self._role.attached(link)
 
-    def outgoing(self, session: Session, budget: int, now: float) -> list[Piece]:
+    def next_frames(self, session: Session, budget: int, now: float) -> list[Piece]:
         link, flow = session.link, session.flow
         if link is None or flow is None or not session.is_open:
-            return session.outgoing(budget, now)
+            return session.next_frames(budget, now)
         if link.feed.can_jump:
             was_dropped = link.feed.dropped_for
             self._jump(session, link, now, rejoin=True)
             if was_dropped:
                 self._role.attached(link)
-        pieces = session.outgoing(budget, now)
-        if self._outgoing.note_sent(link) and flow.has_output:
+        pieces = session.next_frames(budget, now)
+        if self._members.note_sent(link) and flow.has_output:
             self.changed[session] = None
         return pieces
 
     def written(self, session: Session, now: float) -> None:
-        """For a plain peer: what `outgoing` last gave is with the kernel."""
+        """For a plain peer: what `next_frames` last gave is with the kernel."""
         link, flow = session.link, session.flow
         if link and isinstance(flow, PlainFlow):
             if (freed := flow.written()) is not None:
-                self._outgoing.note_progress(link, freed, now, 0.0)
+                self._members.note_progress(link, freed, now, 0.0)
             if session.has_output or link.feed.can_jump:
                 self.changed[session] = None
 
     def _jump(self, session: Session, link: Link, now: float, *, rejoin: bool) -> None:
-        start = self._outgoing.jump(link, now, rejoin=rejoin)
+        start = self._members.jump(link, now, rejoin=rejoin)
         if isinstance(session.flow, Flow):
             session.flow.forget_want()
             session.send(start.encode())
@@ -126,7 +125,7 @@ class Switchboard:
             if link is not None and isinstance(flow, Flow):
                 if link.feed.dropped_for or link.feed.can_jump:
                     self._jump(session, link, now, rejoin=False)
-                session.send(b"".join(flow.outgoing(b"", 0, now, probe=False)))
+                session.send(b"".join(flow.next_frames(b"", 0, now, probe=False)))
             if isinstance(flow, Flow) or why:
                 session.send(frames.frame(frames.BYE, why))
             session.part((reason, detail))
@@ -146,7 +145,7 @@ class Switchboard:
         is_tidy = session.hang_up is not None and session.decoder.is_between_frames
         del self.by_link[link]
         self._incoming.close(link, for_good=link.phase in (LinkPhase.GONE, LinkPhase.RETIRED))
-        self._outgoing.disconnect(link)
+        self._members.disconnect(link)
         self.timeouts += reason is Reason.TIMED_OUT
         if self._once and link.peer.plain and reason is not Reason.CLOSED and not is_tidy:
             why = "the plain peer was cut off, and cannot say whether it had finished"

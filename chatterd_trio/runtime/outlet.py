@@ -53,7 +53,7 @@ class Outlet:
         if not session.is_open and session.phase is Phase.ENDED:
             self._scope.cancel()
         elif not self._is_blocked:
-            pieces = switchboard.outgoing(session, _WRITE_BYTES, now)
+            pieces = switchboard.next_frames(session, _WRITE_BYTES, now)
             if (not pieces or self._begin(pieces)) and session.phase is not Phase.CONFIRMING:
                 switchboard.written(session, now)
                 if not session.is_open:

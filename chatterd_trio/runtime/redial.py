@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import trio
 
-from ..core.dialling import Dialling
+from ..core.connector_role import ConnectorRole
 from ..core.events import DialFailed, GaveUp, Notice, Reason, Reconnecting
 from ..core.node import Life
 from ..core.session import Session
@@ -23,7 +23,7 @@ class Redialler:
     def __init__(
         self,
         station: Station,
-        role: Dialling,
+        role: ConnectorRole,
         dial: Dial,
         *,
         address: str,

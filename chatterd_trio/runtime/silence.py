@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import trio
 
-from ..core.backpressure import second_look
+from ..core.second_look import second_look
 
 
 class Silence:

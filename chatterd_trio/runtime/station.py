@@ -13,7 +13,6 @@ from ..core.backpressure import Bound
 from ..core.events import Reason
 from ..core.link import Link
 from ..core.node import Life, Node
-from ..core.outgoing import heir_of
 from ..core.role import Role
 from ..core.session import Phase, Session
 from ..timing import Clocks, WallStepped, is_virtual_time, watch_skew
@@ -62,13 +61,12 @@ class Station:
                     outlet.attend(node.switchboard, now)
                     if not session.is_open and session.phase is Phase.ENDED:
                         del self.outlets[session]
-        if not with_audience and node.outgoing.audience.is_due:
+        if not with_audience and node.members.audience.is_due:
             self.carry_out_soon()
         if node.inbox.has_events:
             self.arrival.wake()
-        if relieved := node.agenda.relieved:
-            self._senders.wake(relieved)
-            relieved.clear()
+        if node.agenda.relieved:
+            self._senders.wake(node.agenda.take_relieved())
         if self._watchers:
             self._changed.unpark_all()
         # An alarm that comes too early does no harm, and moving it costs more than a message.
@@ -108,16 +106,23 @@ class Station:
         finally:
             self._watchers -= 1
 
-    async def wait_for_room(self, find_target: Callable[[], Link | None], size: int) -> Link | None:
+    async def wait_for_space(
+        self, find_target: Callable[[], Link | None], size: int
+    ) -> Link | None:
         """`find_target` raises once nothing more may be sent."""
         backpressure, lines = self.node.backpressure, set()
         try:
             while obstacle := backpressure.obstacle(target := find_target(), size):
-                retry_at = backpressure.make_room(obstacle, target, self.now())
+                retry_at = backpressure.make_space(obstacle, target, self.now())
                 self.carry_out_soon()
                 if backpressure.obstacle(target, size) is obstacle:
-                    lines.add(line := target and heir_of(target))
-                    await self._senders.wait(line, retry_at, at_joint_bound=obstacle is Bound.JOINT)
+                    lines.add(line := target and target.last_heir)
+                    await self._senders.wait(
+                        line,
+                        retry_at,
+                        at_joint_bound=obstacle is Bound.JOINT,
+                        is_small=size <= backpressure.own_share,
+                    )
             return target
         finally:
             if lines:

@@ -151,7 +151,7 @@ class Network(RuleBasedStateMachine):
             repeats += sum(map(len, runs)) - len(got)
         assert repeats <= sum(n.count for n in self.hub.notices if isinstance(n, Resending))
         for host in self.hosts():
-            assert not host.node.outgoing.backlog.unconfirmed
+            assert not host.node.members.backlog.unconfirmed
             host.check_that_nothing_is_held(self.now)
 
 

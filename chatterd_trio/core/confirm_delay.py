@@ -13,7 +13,7 @@ _SHORTEST_RUN: Final = 32
 _LONGEST_RUN: Final = 8192
 
 
-class Patience:
+class ConfirmDelay:
     __slots__ = ("_last_at", "_needed", "_run")
 
     def __init__(self) -> None:

@@ -31,7 +31,7 @@ def test_a_steady_trickle_is_confirmed_every_five_milliseconds(pair):
     assert (packets[:32], sum(packets[32:])) == ([True] * 32, 19)
     hub.carry_out(hub.node.due_at)
     cable.carry(1, 9999, 0.14)
-    assert sender.node.outgoing.private_cost == 0
+    assert sender.node.members.private_cost == 0
 
 
 def test_a_sender_that_waits_for_each_confirmation_is_held_up_ever_less(pair):

@@ -12,11 +12,11 @@ from .events import Change, DialFailed, Finished, Incomplete, Presence, Reason, 
 from .identity import Identity
 from .inbox import Delivery, Inbox
 from .link import Link, LinkPhase
-from .outgoing import Outgoing
+from .members import Members
 from .peer import Peer
+from .return_wait import ReturnWait
 from .role import IncompleteError, Resumed
 from .terms import Terms
-from .vigil import Vigil
 
 _CHANGES: Final = dict(enumerate(Change, records.PRESENT))
 
@@ -28,14 +28,14 @@ def why_no_join(*, has_hung_up: bool, is_secure: bool | None) -> str:
     return what if is_secure is None else f"{what} (does it {hint}?)"
 
 
-class Dialling:
+class ConnectorRole:
     dials = True
 
     def __init__(
         self,
         terms: Terms,
         identity: Identity,
-        outgoing: Outgoing,
+        members: Members,
         inbox: Inbox,
         *,
         peer_name: str,
@@ -44,14 +44,14 @@ class Dialling:
         now: float,
     ) -> None:
         self._terms = terms
-        self._outgoing = outgoing
+        self._members = members
         self._inbox = inbox
         self._fast_redial = fast_redial
         self._is_secure: bool | None = is_secure
         self._once = Feature.ONCE in terms.features
-        self.link = outgoing.new_link(Peer(peer_name), identity.new_secret(), now)
+        self.link = members.new_link(Peer(peer_name), identity.new_secret(), now)
         self._peers = {self.link.peer}
-        self._vigil = Vigil(linger=terms.linger, unfinished=math.inf)
+        self._return_wait = ReturnWait(linger=terms.linger, unfinished=math.inf)
         self._is_in_room = False
         self._is_expected = False  # a listener knows this link, and has not said goodbye
         self.is_done = False
@@ -70,13 +70,15 @@ class Dialling:
     def count_redial(self) -> None:
         self.reconnects += 1
 
-    def open(self) -> Resume:
-        """Our RESUME for a new connection."""
+    # The handshake
+
+    def first_frames(self) -> bytes:
         self.link.count_attempt(self.link.attempt + 1)
         self.link.intake.open()
-        return self.link.position()
+        return self.link.position().encode()
 
-    # The handshake
+    def answer(self, link: Link) -> bytes:
+        return b""
 
     def has_place(self) -> bool:
         return True
@@ -87,13 +89,13 @@ class Dialling:
             self.link.rename(name)
             self._peers.add(self.link.peer)
         self._is_secure = None
-        self._vigil.cancel()
+        self._return_wait.cancel()
         return self.link
 
     def take_plain(self, link: Link, now: float) -> int:
         self._meet_stranger(None, NO_SECRET)
         self._is_expected = False
-        self._outgoing.start_over(link, now)
+        self._members.start_over(link, now)
         return 0
 
     def recognise(
@@ -103,13 +105,13 @@ class Dialling:
         return self.link if is_known else None
 
     def take_back(self, link: Link, announced: Link | None, now: float) -> None:
-        self._vigil.cancel()
+        self._return_wait.cancel()
 
     def resume(self, link: Link, greeting: Greeting, theirs: Resume, now: float) -> Resumed:
         self._is_expected = True
         if link.id is None or theirs.secret != link.peer_secret:
             self._meet_stranger(greeting, theirs.secret)
-            return Resumed(self._outgoing.start_over(link, now))
+            return Resumed(self._members.start_over(link, now))
         link.meet(greeting, theirs.secret)
         if theirs.echo == link.secret and link.feed.outbox.is_possible(theirs):
             return Resumed(link.feed.resume(theirs))
@@ -152,7 +154,7 @@ class Dialling:
         self._is_expected = False
         if is_incomplete:
             # Any other connector keeps its lines for a listener that will take the rest.
-            self.is_done |= self._outgoing.has_ended or Feature.WILL_FINISH in self._terms.features
+            self.is_done |= self._members.has_ended or Feature.WILL_FINISH in self._terms.features
         elif self._is_cut_short:
             self._inbox.post(Incomplete(link.peer, "the peer left before the end of its input"))
             self.is_done = True
@@ -166,7 +168,7 @@ class Dialling:
             link.move_to(LinkPhase.ABSENT)
         if self._once:
             self.is_done |= link.peer.plain
-            self._vigil.begin(link, now)
+            self._return_wait.begin(link, now)
 
     def failed(self, address: str, reason: Reason, detail: str, *, has_hung_up: bool) -> None:
         self.link.intake.close(keep_torn=True)
@@ -176,14 +178,14 @@ class Dialling:
             self._inbox.post(DialFailed(detail, timed_out=reason is Reason.TIMED_OUT))
 
     def advance(self, now: float) -> None:
-        self.is_done |= self._vigil.has_run_out(self.link, now)
-        self.due_at = self._vigil.due_at
+        self.is_done |= self._return_wait.has_run_out(self.link, now)
+        self.due_at = self._return_wait.due_at
 
     # Closing
 
     @property
     def owes_end(self) -> bool:
-        return self._is_expected or (self.link.peer.plain and self.link in self._outgoing.connected)
+        return self._is_expected or (self.link.peer.plain and self.link in self._members.connected)
 
     @property
     def awaits_goodbyes(self) -> bool:

@@ -5,7 +5,7 @@ import math
 from .link import Link
 
 
-class Vigil:
+class ReturnWait:
     """Once the peer has finished, it only has to hear our last confirmation: that is the linger."""
 
     def __init__(self, *, linger: float, unfinished: float) -> None:

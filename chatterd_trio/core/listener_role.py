@@ -3,37 +3,37 @@
 import hmac
 import math
 import weakref
-from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Final
 
 from ..wire import records
 from ..wire.control import NO_SECRET, Feature, Greeting, Resume
 from ..wire.records import Record
+from .absences import Absences
 from .events import DropReason, Finished, Reason, Rejected, Resending
 from .identity import Identity
 from .inbox import Delivery, Inbox
 from .incoming import Incoming
 from .link import Link, LinkPhase
-from .outgoing import Outgoing, heir_of
+from .members import Members
 from .peer import Peer
+from .return_wait import ReturnWait
 from .role import RefusedError, Resumed
 from .room import Room
 from .succession import Succession
 from .terms import Terms
-from .vigil import Vigil
 
 _TAKEN: Final = "the listener serves one link only, and has one"
 
 
-class Listening:
+class ListenerRole:
     dials = False
 
     def __init__(
         self,
         terms: Terms,
         identity: Identity,
-        outgoing: Outgoing,
+        members: Members,
         incoming: Incoming,
         inbox: Inbox,
         *,
@@ -43,22 +43,20 @@ class Listening:
     ) -> None:
         self._terms = terms
         self._identity = identity
-        self._outgoing = outgoing
+        self._members = members
         self._incoming = incoming
         self._inbox = inbox
         self._room = room
         self._max_peers = max_peers
-        self._keep_absent = keep_absent
         self._once = Feature.ONCE in terms.features
         self._links: dict[Peer, Link] = {}
         self._by_id: dict[bytes, Link] = {}
         # For sends to peers whose links are gone: who stands in their place, or why nobody does.
         self._gone = weakref.WeakKeyDictionary[Peer, Peer | DropReason]()
-        self._places: OrderedDict[Link, None] = OrderedDict()  # of the absent, the longest first
-        self._expiries: OrderedDict[Link, float] = OrderedDict()
-        self._succession = Succession(outgoing, terms.timeout)
+        self._absences = Absences(keep_for=keep_absent, max_places=max_peers)
+        self._succession = Succession(members, terms.timeout)
         self._only_link: Link | None = None
-        self._vigil = Vigil(linger=terms.linger, unfinished=keep_absent)
+        self._return_wait = ReturnWait(linger=terms.linger, unfinished=keep_absent)
         self.is_done = self.is_watchful = False
         self.due_at = math.inf
         self.reconnects = 0
@@ -71,18 +69,30 @@ class Listening:
             return None
         while (link := self._links.get(peer)) is None:
             if isinstance(fate := self._gone[peer], DropReason):
-                return self._outgoing.dead_end(peer, fate, now)
+                return self._members.gone_target(peer, fate, now)
             peer = fate
         return link
 
     # Arrivals
 
+    def first_frames(self) -> bytes:
+        return b""
+
+    def answer(self, link: Link) -> bytes:
+        link.intake.open()
+        return link.position().encode()
+
     def has_place(self) -> bool:
-        return not (self._is_full or self._is_taken)
+        return not (self._is_full or self._is_overfull or self._is_taken)
 
     @property
     def _is_full(self) -> bool:
-        return len(self._outgoing.connected) >= self._max_peers
+        return len(self._members.connected) >= self._max_peers
+
+    @property
+    def _is_overfull(self) -> bool:
+        """While our user reads nothing, each peer that comes and goes leaves a little behind."""
+        return self._incoming.is_overfull or (self._room is not None and self._room.is_overfull)
 
     @property
     def _is_taken(self) -> bool:
@@ -90,35 +100,35 @@ class Listening:
         if (link := self._only_link) is None:
             return False
         is_used = link.intake.has_delivered or link.finished or link.feed.outbox.confirmed > 0
-        return is_used or link.phase is not LinkPhase.ABSENT or link in self._outgoing.connected
+        return is_used or link.phase is not LinkPhase.ABSENT or link in self._members.connected
 
     def _refuse_if_full(self) -> None:
         if self._is_full:
             raise RefusedError(f"the limit on peers, {self._max_peers}, is reached")
+        if self._is_overfull:
+            raise RefusedError("too much is waiting to be read")
 
     def announce(self, name: str, now: float) -> Link:
         self._refuse_if_full()
         if self._is_taken:
             raise RefusedError(_TAKEN)
-        link = self._outgoing.new_link(Peer(name), self._identity.new_secret(), now)
+        link = self._members.new_link(Peer(name), self._identity.new_secret(), now)
         self._links[link.peer] = link
         return link
 
     def take_plain(self, link: Link, now: float) -> int:
-        if self._incoming.is_overfull:
-            raise RefusedError("too much from plain peers is waiting to be read")
-        self._take_only_place(link, now)
+        self._take_only_place(link)
         link.meet(None)
         return link.feed.repeats
 
-    def _take_only_place(self, link: Link, now: float) -> None:
+    def _take_only_place(self, link: Link) -> None:
         if self._once:
             if self._is_taken:
                 raise RefusedError(_TAKEN)
             before, self._only_link = self._only_link, link
-            self._vigil.cancel()
+            self._return_wait.cancel()
             if before is not None:
-                self._forget(before, DropReason.LEFT, now)
+                self._forget(before, DropReason.LEFT)
 
     def recognise(
         self, name: str, greeting: Greeting, theirs: Resume, *, is_in: bool
@@ -131,27 +141,25 @@ class Listening:
             raise RefusedError("it is an older connection, which the peer has replaced")
         if theirs.echo == link.secret and not link.feed.outbox.is_possible(theirs):
             raise RefusedError("the resume is at an impossible position")
-        if not (is_in or link in self._outgoing.connected):
+        if not (is_in or link in self._members.connected):
             self._refuse_if_full()
         return link
 
     def take_back(self, link: Link, announced: Link | None, now: float) -> None:
         self.reconnects += 1
-        self._places.pop(link, None)
-        self._expiries.pop(link, None)
+        self._absences.remove(link)
         self._succession.come_back(link)
         if link is self._only_link:
-            self._vigil.cancel()
+            self._return_wait.cancel()
         if announced is not None:
-            self._outgoing.fold(announced, into=link, now=now)
-            self._forget(announced, DropReason.LEFT, now)
-            self._gone[announced.peer] = link.peer
+            self._members.fold(announced, into=link)
+            self._forget(announced, DropReason.LEFT)
             link.lane.follow(announced.lane)
 
     def resume(self, link: Link, greeting: Greeting, theirs: Resume, now: float) -> Resumed:
         is_new, self.is_watchful = link.phase is LinkPhase.ANNOUNCED, True
         if is_new:
-            self._take_only_place(link, now)
+            self._take_only_place(link)
         link.meet(greeting, theirs.secret)
         link.count_attempt(theirs.attempt)
         if is_new:
@@ -163,6 +171,8 @@ class Listening:
     def _begin(self, link: Link, theirs: Resume, now: float) -> Resumed:
         """A first START counts the messages that went to others, so a peer knows if it has all."""
         feed = link.feed
+        if feed.dropped_for:  # it took that long to say who it is
+            return Resumed(feed.rewind(base=feed.confirmed_serial))
         if elder := self._succession.arrive(link, now):
             if self._room:
                 self._room.succeed(elder, link)
@@ -170,9 +180,9 @@ class Listening:
             start = feed.rewind(base=outbox.confirmed - outbox.unheard_gap)
             return Resumed(start, max(feed.repeats, _in_doubt(elder)))
         if theirs.echo != NO_SECRET and not self._identity.has_issued(theirs.echo):
-            self._outgoing.recall(link)
+            self._members.recall(link)
             return Resumed(feed.rewind())
-        return Resumed(feed.rewind(base=feed.reach), feed.repeats)
+        return Resumed(feed.rewind(base=feed.confirmed_serial), feed.repeats)
 
     def attached(self, link: Link) -> None:
         self.is_watchful = True
@@ -199,18 +209,18 @@ class Listening:
 
     def hear_goodbye(self, link: Link, now: float, *, is_incomplete: bool) -> None:
         if link is self._only_link or (link.finished and not link.feed.private_cost):
-            self._forget(link, DropReason.LEFT, now)
+            self._forget(link, DropReason.LEFT)
             return
         # It was stopped or has left work undone, and what it is owed is kept for its next process.
         del self._by_id[link.id or b""]
-        self._outgoing.retire(link)
+        self._members.retire(link, heir=None)
         self._note_absence(link, now, was_silent=False)
         if self._room:
             self._room.leave(link, timed_out=False)
 
     def waits_out_hang_up(self, link: Link | None, now: float) -> bool:
         if link is not None and link.id is None:  # it cannot resume, so it need hold nobody up
-            self._outgoing.drop(link, DropReason.LEFT, now)
+            self._members.drop(link, DropReason.LEFT)
         elif link is not None and link.phase is LinkPhase.LINKED:
             link.move_to(LinkPhase.ABSENT)
             self._note_absence(link, now, was_silent=False)
@@ -223,19 +233,18 @@ class Listening:
         if link.phase is LinkPhase.GONE:
             return
         if link.id is None:
-            self._forget(link, DropReason.LEFT, now)
+            self._forget(link, DropReason.LEFT)
             return
         if link.phase is LinkPhase.LINKED:
             link.move_to(LinkPhase.ABSENT)
             if reason is not Reason.REPLACED:
                 self._note_absence(link, now, was_silent=reason is Reason.TIMED_OUT)
         if link is self._only_link:
-            self._vigil.begin(link, now)
+            self._return_wait.begin(link, now)
             return
-        self._places[link] = None
-        self._expiries[link] = now + self._keep_absent
-        if len(self._places) > self._max_peers and reason is not Reason.REPLACED:
-            self._forget(next(iter(self._places)), DropReason.EXPIRED, now)
+        self._absences.add(link, now)
+        if reason is not Reason.REPLACED and (surplus := self._absences.surplus):
+            self._forget(surplus, DropReason.EXPIRED)
 
     def _note_absence(self, link: Link, now: float, *, was_silent: bool) -> None:
         heir = self._succession.leave(link, now, was_silent=was_silent)
@@ -247,30 +256,28 @@ class Listening:
             self._inbox.post(Rejected(address, detail))
 
     def advance(self, now: float) -> None:
-        due_at = math.inf
-        while self._expiries and (due_at := next(iter(self._expiries.values()))) <= now:
-            # Its place stays, so that nothing arrives twice.
-            link, due_at = self._expiries.popitem(last=False)[0], math.inf
-            self._outgoing.drop(link, DropReason.EXPIRED, now)
+        while link := self._absences.pop_expired(now):
+            self._members.drop(link, DropReason.EXPIRED)
             self._incoming.close(link, for_good=True)
-        if self._only_link is not None and self._vigil.has_run_out(self._only_link, now):
-            self._forget(self._only_link, DropReason.EXPIRED, now)
+        if self._only_link is not None and self._return_wait.has_run_out(self._only_link, now):
+            self._forget(self._only_link, DropReason.EXPIRED)
         self._succession.advance(now)
+        due_at = self._absences.due_at
         if self._room:
             self._room.advance(now)
             due_at = min(due_at, self._room.due_at)
-        self.due_at = min(due_at, self._vigil.due_at, self._succession.due_at)
+        self.due_at = min(due_at, self._return_wait.due_at, self._succession.due_at)
         self.is_watchful = self._room is not None or self._succession.due_at < math.inf
 
-    def _forget(self, link: Link, reason: DropReason, now: float) -> None:
-        self._outgoing.forget(link, reason, now)
+    def _forget(self, link: Link, reason: DropReason) -> None:
+        self._members.drop(link, reason)
+        link.move_to(LinkPhase.GONE)
         self._incoming.close(link, for_good=True)
         del self._links[link.peer]
-        self._gone[link.peer] = heir_of(link).peer if link.heir else reason
+        self._gone[link.peer] = link.last_heir.peer if link.heir else reason
         if self._by_id.get(link.id or b"") is link:
             del self._by_id[link.id or b""]
-        self._places.pop(link, None)
-        self._expiries.pop(link, None)
+        self._absences.remove(link)
         self._succession.forget(link)
         if self._room:
             self._room.leave(link, timed_out=False)
