@@ -4,6 +4,8 @@ import atexit
 import concurrent.futures
 import contextlib
 import os
+import sys
+import threading
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
@@ -34,7 +36,10 @@ class _Block(Generic[_E, _B]):
         self._opened: concurrent.futures.Future[_B] = concurrent.futures.Future()
         self._leaving = trio.Event()
         self._error: BaseException | None = None  # with which the caller leaves
-        self._process: int | None = None  # while it is open
+        self._process = os.getpid()
+        self._leaving_lock = threading.Lock()
+        self._has_left = False
+        self._finalizer: Any = None
 
     def __enter__(self) -> _B:
         with contextlib.ExitStack() as stack:
@@ -44,6 +49,11 @@ class _Block(Generic[_E, _B]):
             self._stack, self._process = stack.pop_all(), os.getpid()
         # A daemon thread still runs during these, and is frozen soon after.
         atexit.register(self._leave, None)
+        if "multiprocessing.util" in sys.modules:  # whose children may end without `atexit`
+            from multiprocessing import parent_process, util
+
+            if parent_process() is not None:
+                self._finalizer = util.Finalize(None, self._leave, [None], exitpriority=0)
         return endpoint
 
     def __exit__(
@@ -55,17 +65,26 @@ class _Block(Generic[_E, _B]):
         self._leave(error)
 
     def _leave(self, error: BaseException | None) -> None:
-        process, self._process = self._process, None
-        atexit.unregister(self._leave)
-        if process != os.getpid():
+        if self._process != os.getpid():
             _inherited.append(self._stack)
             return
+        # The interpreter may begin to exit while another thread is here, and must wait for it.
+        with self._leaving_lock:
+            try:
+                if not self._has_left:
+                    self._has_left = True
+                    self._close(error)
+            finally:
+                atexit.unregister(self._leave)
+                if self._finalizer is not None:
+                    self._finalizer.cancel()
+
+    def _close(self, error: BaseException | None) -> None:
         with self._stack:
             self._error = error
             self._opened.result()._stop_sending()
             self._portal.call(self._leaving.set)
-            if (raised := self._life.result()) not in (None, error):
-                assert raised is not None
+            if (raised := self._life.result()) is not None and raised is not error:
                 raise raised
 
     async def _live(self) -> BaseException | None:

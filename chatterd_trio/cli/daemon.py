@@ -226,7 +226,7 @@ class _Daemon:
                 self._count_links(+1)
             case Disconnected():
                 self._count_links(-1)
-            case GaveUp(after):
+            case GaveUp(after) if not self._transfer.is_whole:
                 self._problems.append(f"gave up after {round(after * 1000)}ms without a link")
 
     def _count_links(self, change: int) -> None:

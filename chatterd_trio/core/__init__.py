@@ -9,7 +9,8 @@ switchboard, dialogue         the connections: how they begin and end, and what 
 session, flow, plain_flow     one connection
 role, *_role                  what differs between a connector and a listener
 absences, succession          a peer that is away, and one that has restarted
-return_wait, room             the end of a single link; the relay
+return_wait                   the end of a single link
+room, roll                    the relay, and who is present
 link                          what outlives a connection: a feed and an intake
 
 The way out:

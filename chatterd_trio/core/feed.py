@@ -32,6 +32,7 @@ _NOTICES_IN_FLIGHT: Final = 8
 # What is numbered and unsent is what a sender asks credit for.
 _STEPS_AHEAD: Final = 4
 _MAX_AHEAD: Final = 8 << 20
+_MAX_RECORDS_AHEAD: Final = 256
 
 
 class _Start(NamedTuple):
@@ -215,12 +216,13 @@ class Feed:
         outbox = self.outbox
         if (not self._queue and self._cursor is self._log.end) or not self._flows:
             return outbox.unsent_bytes
+        most = len(outbox) + _MAX_RECORDS_AHEAD
         while (entry := self._next()) is not None:
             record = entry.record
             must_cut = record.size > 2 * step and record.count > 1
             if outbox.unsent_bytes:
                 size = outbox.unsent_bytes + (step if must_cut else record.size)
-                if size > _STEPS_AHEAD * step or size > _MAX_AHEAD:
+                if size > _STEPS_AHEAD * step or size > _MAX_AHEAD or len(outbox) >= most:
                     break
             if self._queue and self._queue[0] is entry:
                 self._queue.popleft()

@@ -104,7 +104,8 @@ class Flow:
         With `probe`, a CONFIRM goes even if it has no news, for the round-trip time.
         """
         link, size = self._link, 0
-        if budget and (unsent := link.feed.top_up(self._piece_size)):
+        is_asking = self._limit == self._sent < self._want
+        if budget and not is_asking and (unsent := link.feed.top_up(self._piece_size)):
             size = self._limit - self._sent
             if unsent > size:
                 self._want = self._sent + unsent

@@ -38,8 +38,11 @@ _RECURRING: Final = (DialFailed, Reconnecting, Rejected)
 _NEVER_DISCARDED: Final = (Gap, GaveUp, Incomplete)
 
 # What the user takes at once is what a newcomer waits behind, so a crowd is served in small parts.
-_BATCH_COST: Final = 768 << 10
+_BATCH_COST: Final = 1 << 20
 _CROWDED_BATCH_COST: Final = 256 << 10
+_MESSAGE_WEIGHT: Final = (
+    32  # in turns, a message counts so many bytes more: its prefix, or the like
+)
 _BATCH_EVENTS: Final = 4096
 _NO_MESSAGES: Final[Iterator[Message]] = iter(())
 
@@ -47,7 +50,7 @@ _NO_MESSAGES: Final[Iterator[Message]] = iter(())
 class Delivery:
     """A record on its way to the user. One that came in MSG frames is not `credited`."""
 
-    __slots__ = ("confirmed", "is_credited", "link", "peer", "record", "sender", "taken")
+    __slots__ = ("confirmed", "is_credited", "link", "peer", "record", "sender", "taken", "weight")
 
     def __init__(self, link: Link, sender: str, record: Record, *, is_credited: bool) -> None:
         self.link = link
@@ -56,6 +59,7 @@ class Delivery:
         self.record = record
         self.is_credited = is_credited
         self.taken = self.confirmed = 0
+        self.weight = record.cost + _MESSAGE_WEIGHT * record.count
 
     def take_up_to(self, taken: int) -> None:
         self.taken = taken
@@ -75,7 +79,7 @@ class Inbox:
         self._has_one_order = has_one_order
         self._own_lane = Lane()
         self._notices = 0
-        self.waiting_cost = 0
+        self.waiting_weight = 0
         self.discarded = 0
         self._taken: deque[Delivery] = deque()  # not yet confirmed
         # The delivery that is being taken one by one. The user draws on `messages` directly, and
@@ -94,9 +98,9 @@ class Inbox:
         return any(isinstance(item, Dropped) for item in self._queue)
 
     def put(self, delivery: Delivery) -> None:
-        self.waiting_cost += delivery.record.cost
+        self.waiting_weight += delivery.weight
         lane = self._own_lane if self._has_one_order else delivery.link.lane
-        self._queue.put(delivery, lane, delivery.record.cost)
+        self._queue.put(delivery, lane, delivery.weight)
 
     def post(self, notice: Notice, about: Link | None = None) -> None:
         limit = _MAX_RECURRING if isinstance(notice, _RECURRING) else _MAX_NOTICES
@@ -148,7 +152,7 @@ class Inbox:
             item, begun = begun or self._pop(), None
             items.append(item)
             if isinstance(item, Delivery):
-                cost += item.record.cost
+                cost += item.weight
                 if (first := first or item.link) is not item.link:
                     limit = _CROWDED_BATCH_COST
         return items
@@ -156,7 +160,7 @@ class Inbox:
     def _pop(self) -> Delivery | Notice:
         item = self._queue.pop()
         if isinstance(item, Delivery):
-            self.waiting_cost -= item.record.cost
+            self.waiting_weight -= item.weight
         else:
             self._notices -= 1
         return item

@@ -26,7 +26,12 @@ class Incoming:
         self._inbox = inbox
         self._receipts = Receipts()
         self.pool = Pool(terms)
-        self._turns: OrderedDict[Link, None] = OrderedDict()
+        # Those who wait to finish a record, by whether they are quick.
+        self._turns: dict[bool, OrderedDict[Link, None]] = {
+            True: OrderedDict(),
+            False: OrderedDict(),
+        }
+        self._waiting: dict[Link, bool] = {}
         self._agenda = agenda
         self._uncredited = 0
         self.messages = self.bytes = 0
@@ -96,11 +101,16 @@ class Incoming:
         if intake.settle(pool):
             self._agenda.write(link)
         if intake.is_asking and intake.needs_turn:
-            self._turns[link] = None
-        elif self._turns:
-            self._turns.pop(link, None)
-        while self._turns and pool.can_finish:
-            link = self._turns.popitem(last=False)[0]
-            link.intake.take_turn()
-            link.intake.settle(pool)
-            self._agenda.write(link)
+            self._turns[self._waiting.setdefault(link, intake.is_quick)][link] = None
+        elif link in self._waiting:
+            del self._turns[self._waiting.pop(link)][link]
+        if self._waiting:
+            self._give_turns()
+
+    def _give_turns(self) -> None:
+        for is_quick, turns in self._turns.items():
+            while turns and self.pool.can_finish(is_quick=is_quick):
+                del self._waiting[link := turns.popitem(last=False)[0]]
+                link.intake.take_turn(is_quick=is_quick)
+                link.intake.settle(self.pool)
+                self._agenda.write(link)

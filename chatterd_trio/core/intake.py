@@ -34,6 +34,7 @@ class Intake:
         "_assembler",
         "_charge",
         "_held",
+        "_is_turn_quick",
         "_pace",
         "_reserved",
         "_stale",
@@ -60,6 +61,7 @@ class Intake:
         self._held = 0
         self._charge = NO_CHARGE
         self._reserved = 0  # the size of the record that has had a turn to finish
+        self._is_turn_quick = False
         self._until_reserved = 0  # the cost of the held records that are ahead of it
         self.is_open = self.is_asking = False
         self._arrived = self.limit = self._want = 0  # DATA bytes on the current connection
@@ -199,8 +201,11 @@ class Intake:
         torn = 0 if self.is_open else self.partial
         flowing = max(claim - self._reserved - torn - _UNCHARGED * self.is_open, 0)
         widening = self._pace.window - self._terms.buffer_bytes if self._pace else 0
-        is_bulk = self.is_open and claim > SMALL_CLAIM
-        if (charge := (flowing, self._reserved, torn, widening, is_bulk)) != self._charge:
+        quickly = self._reserved if self._is_turn_quick else 0
+        is_bulk = self.is_open and flowing > SMALL_CLAIM
+        if (
+            charge := (flowing, self._reserved - quickly, quickly, torn, widening, is_bulk)
+        ) != self._charge:
             before, self._charge = self._charge, Charge(*charge) if any(charge) else NO_CHARGE
             pool.recharge(before, self._charge)
 
@@ -214,7 +219,12 @@ class Intake:
             and not self._reserved
         )
 
-    def take_turn(self) -> None:
+    @property
+    def is_quick(self) -> bool:
+        return self._pace is not None and self._pace.recent >= SMALL_CLAIM // 2
+
+    def take_turn(self, *, is_quick: bool) -> None:
+        self._is_turn_quick = is_quick
         self.limit += self._assembler.missing
         self._reserved = self.partial + self._assembler.missing
         self._until_reserved = self._held

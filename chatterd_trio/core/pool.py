@@ -3,7 +3,8 @@
 It is kept in separate accounts, so that no kind of sender can starve another kind:
 
     flowing     credit that follows a sender's pace, and what arrived on it and is not dealt with
-    finishing   room for the whole of a record that its sender's pace does not cover
+    finishing   room for the whole of a record that its sender's pace does not cover; quick
+                senders have an account of their own, so as not to wait for slow ones
     torn        the unfinished records of absent peers
 
 Flowing credit runs out in steps: first what nobody asked for, which an idle peer may sit on, then
@@ -27,12 +28,13 @@ class Charge(NamedTuple):
 
     flowing: int
     finishing: int
+    finishing_quickly: int
     torn: int
     widening: int
-    bulk_senders: int  # 1 if its claim is not small
+    bulk_senders: int  # 1 if its flowing credit is not small
 
 
-NO_CHARGE: Final = Charge(0, 0, 0, 0, 0)
+NO_CHARGE: Final = Charge(0, 0, 0, 0, 0, 0)
 
 
 class Pool:
@@ -49,8 +51,8 @@ class Pool:
     def allows(self, *, asked: int, claim: int) -> int:
         """The most flowing credit for a sender that has asked for so much, and has such a claim."""
         for_the_asking = self.unasked + self._unit // 2
-        if self.unasked <= 0 and self.total.bulk_senders:  # they share it, whoever came first
-            share = (for_the_asking + self.total.flowing) // self.total.bulk_senders
+        if self.unasked <= 0 and self.total.bulk_senders:  # they share it, also with one to come
+            share = (for_the_asking + self.total.flowing) // (self.total.bulk_senders + 1)
             for_the_asking = min(for_the_asking, share - claim)
         for_a_lone_line = min(self.unasked + self._unit, SMALL_CLAIM - claim)
         return max(self.unasked, min(asked, max(for_the_asking, for_a_lone_line)))
@@ -59,9 +61,11 @@ class Pool:
     def overdraft(self) -> int:
         return -(self.unasked + self._unit)
 
-    @property
-    def can_finish(self) -> bool:
-        return self.total.finishing < 2 * self._unit
+    def can_finish(self, *, is_quick: bool) -> bool:
+        total = self.total
+        return (
+            total.finishing_quickly < self._unit if is_quick else total.finishing < 2 * self._unit
+        )
 
     @property
     def can_keep_torn(self) -> bool:

@@ -17,6 +17,7 @@ from .inbox import Delivery, Inbox
 from .link import Link
 from .members import Members
 from .outgoing import Outgoing
+from .roll import Roll
 
 # Behind the room the order is fixed, so only this much may wait there ahead of a new speaker.
 _AHEAD_OF_USER: Final = 1 << 20
@@ -39,7 +40,7 @@ class Room:
         self._backpressure = backpressure
         self._inbox = inbox
         self._queue: FairQueue[tuple[Link, Item]] = FairQueue()
-        self._present: dict[Link, bytes] = {}
+        self._roll = Roll()
         self._changes = 0  # of presence, in the queue
         self._has_had_turn = False  # since the listener's own broadcasts last had one
         self.due_at = math.inf
@@ -49,7 +50,7 @@ class Room:
         return self._changes >= _MAX_CHANGES
 
     def pass_on(self, link: Link, item: Item) -> None:
-        cost = item.record.cost if isinstance(item, Delivery) else 0
+        cost = item.weight if isinstance(item, Delivery) else 0
         self._changes += isinstance(item, int)
         self._queue.put((link, item), link.lane, cost)
 
@@ -61,13 +62,12 @@ class Room:
 
     def succeed(self, elder: Link, heir: Link) -> None:
         """To the others, a member that restarts before it has timed out was never away."""
-        if elder in self._present and heir not in self._present:
-            self._present[heir] = self._present.pop(elder)
+        self._roll.hand_over(elder, heir)
 
     def advance(self, now: float) -> None:
         backpressure = self._backpressure
         self.due_at = math.inf
-        while self._queue.size and self._inbox.waiting_cost < _AHEAD_OF_USER:
+        while self._queue.size and self._inbox.waiting_weight < _AHEAD_OF_USER:
             if not backpressure.has_shared_space:
                 self.due_at = backpressure.make_shared_space(now)
                 if not backpressure.has_shared_space:
@@ -95,11 +95,10 @@ class Room:
             self._change_presence(link, item, now)
 
     def _change_presence(self, link: Link, kind: int, now: float) -> None:
-        was_present = self._present.pop(link, None) is not None
+        was_present = self._roll.remove(link)
         if kind == records.JOINED:
             if not (link.feed.dropped_for or link.peer.plain):
-                others = records.pack_table(list(self._present.values()))
-                self._members.tell(link, Record(records.PRESENT, others), now)
-            self._present[link] = _speaker(link)
+                self._members.tell(link, self._roll.as_record(), now)
+            self._roll.add(link, _speaker(link))
         if was_present != (kind == records.JOINED):
             self._outgoing.relay(Record(kind, speaker=_speaker(link)), link, now)

@@ -1,5 +1,6 @@
 """The network that an endpoint dials and listens on, and the real one."""
 
+import contextlib
 import errno
 import itertools
 import os
@@ -95,6 +96,7 @@ class _TcpPort:
         sock.setblocking(False)
         self._socket = sock
         self._accepted = 0
+        self._process = os.getpid()
         self.address = Address(*sock.getsockname()[:2])
 
     async def accept(self) -> tuple[trio.abc.Stream, Address]:
@@ -113,4 +115,7 @@ class _TcpPort:
             await trio.lowlevel.wait_readable(self._socket)
 
     def close(self) -> None:
+        if os.getpid() == self._process:  # a forked child's copy must not keep the port bound
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RD)
         self._socket.close()

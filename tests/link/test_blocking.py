@@ -160,6 +160,18 @@ def work():
         send(link); done.set(); threading.Event().wait()
 done = threading.Event(); threading.Thread(target=work, daemon=True).start(); done.wait()
 """,
+    "being left in a daemon thread": """
+def work():
+    with block as link:
+        send(link); threading.Timer(0.1, done.set).start()
+done = threading.Event(); threading.Thread(target=work, daemon=True).start(); done.wait()
+print(flush=True)
+""",
+    "open in a child of multiprocessing": """
+import multiprocessing
+child = multiprocessing.get_context("fork").Process(target=lambda: send(block.__enter__()))
+child.start(); child.join(); sys.exit(child.exitcode)
+""",
     "sys.exit": "with block as link:\n    send(link); sys.exit(0)",
     "fork": """
 with block as link:
@@ -187,8 +199,14 @@ def send(link):
         link.send(str(number))
 """
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", opening + PROGRAMS[name]]
-    result = subprocess.run(command, capture_output=True, timeout=PATIENCE)
-    assert (result.returncode, result.stderr) == (0, b"")
+    is_slow = name.startswith("being left")
+    if is_slow:
+        a.process.send_signal(signal.SIGSTOP)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as program:
+        if is_slow:
+            program.stdout.readline()  # its main thread has come to the end
+            a.process.send_signal(signal.SIGCONT)
+        assert (program.wait(PATIENCE), program.stderr.read()) == (0, b"")
     assert a.out.split() == list(map(str, range(1000)))
     a.says("finished")
 
@@ -200,3 +218,17 @@ blocking.connect("A@{nobody}", name="B", linger=0.1).__enter__().send("lost")
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=PATIENCE)
     assert b"1 of the messages sent were not confirmed" in result.stderr
+
+
+def test_a_forked_child_does_not_keep_the_port():
+    program = """
+import os
+from chatterd_trio import blocking
+until_we_end, _ = os.pipe()
+with blocking.listen("127.0.0.1:0", name="A") as hub:
+    if not os.fork():
+        os.close(_); os.read(until_we_end, 1); os._exit(0)
+with blocking.listen(hub.address, name="A"):
+    pass
+"""
+    subprocess.run([sys.executable, "-W", "ignore", "-c", program], check=True, timeout=PATIENCE)

@@ -63,6 +63,7 @@ async def test_slow_senders_of_long_messages_hold_up_no_short_one(s):
     quick = await s.connector("Q")
     for _ in range(40):
         await quick.send_lines(CHUNK[:100_000])
+    await quick.send(bytes(12 << 20))
     await quick.flush()
     assert (now(), a.statistics().timeouts) == (60, 0)
 
@@ -86,6 +87,16 @@ async def test_one_line_passes_firehoses_within_a_second(s, relay, hoses):
         assert now() - sent_at < 1
     shares = [sum(size for _, size in arrivals[str(number)]) for number in range(hoses)]
     assert min(shares) > max(shares) / 2
+
+
+@scene
+async def test_short_lines_count_for_more_than_their_bytes(s):
+    a = await s.listener(read=False)
+    for name in "0123":
+        await (await s.connector(name)).send_lines(b"y\n" * 500_000)
+    await s.settle()
+    batches = [event for event in await a.receive_batch() if isinstance(event, ct.Batch)]
+    assert 0 < sum(map(len, batches)) < 40_000
 
 
 @scene

@@ -253,6 +253,7 @@ async def test_a_small_send_does_not_wait_behind_large_ones_at_the_joint_bound(s
     await a.send(bytes(9700), to=(to_b := peers.pop("B")))
     for peer in peers.values():
         await a.send(bytes(80_000), to=peer)
+    await s.settle()
     for size in (50_000, 50_000, 50_000, 500):
         s.nursery.start_soon(functools.partial(a.send, bytes(size), to=to_b))
         await s.settle()

@@ -1,6 +1,7 @@
 """Work grows in line with the job. It is counted in function calls, which no load can disturb."""
 
 import sys
+import tracemalloc
 
 import pytest
 import trio
@@ -77,16 +78,31 @@ async def statistics_offline(s, count):
     return await calls_during(send_all)
 
 
-async def a_room_crashes(s, count):
+async def fill_a_room(s, count):
+    """With members that have long names, and never take anything."""
     a = await s.listener(relay=True)
     for number in range(count):
         await s.client(
-            wire.join(str(number)),
+            wire.join(f"{number:0255}"),
             Greeting(number.to_bytes(16), 3000).encode(),
             Resume(b"s" * 16, bytes(16), 1, 0, 0, 0, 0, 0).encode(),
             Start(0, 0, 0, fresh=True).encode(),
             read=False,
         )
+    return a
+
+
+async def the_memory_of_a_room(s, count):
+    tracemalloc.start()
+    try:
+        await fill_a_room(s, count)
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+
+async def a_room_crashes(s, count):
+    a = await fill_a_room(s, count)
 
     async def crash():
         s.network.cut()
@@ -97,7 +113,8 @@ async def a_room_crashes(s, count):
 
 
 @pytest.mark.parametrize(
-    "job", [blocked_senders, flushing_senders, statistics_offline, a_room_crashes]
+    "job",
+    [blocked_senders, flushing_senders, statistics_offline, a_room_crashes, the_memory_of_a_room],
 )
 def test_four_times_the_job_is_about_four_times_the_work(job):
     assert cost_of(job, 240) < 5 * cost_of(job, 60)

@@ -198,3 +198,29 @@ def test_a_download_that_one_of_two_receivers_leaves_fails(listen, connect):
     a.process.stdin.close()
     assert (c.wait(), a.wait()) == (0, 1)
     assert a.err.endswith("error: not everything reached B\n")
+
+
+@pytest.mark.parametrize("then", ["is stopped", "restarts"])
+def test_a_listener_that_sends_fails_if_its_peers_input_is_cut_short(listen, connect, feed, then):
+    a = listen(*SEND, stdin=feed(b"down\n"))
+    b = connect(a.address, *TAKE, stdin=PIPE)
+    b.process.stdin.write(b"up\n")
+    a.says("^up")
+    b.says("finished")
+    if then == "restarts":
+        b.process.kill()
+        connect(a.address, *SEND, stdin=feed(b"up\nmore\n"))
+    else:
+        b.stop()
+    assert a.wait() == 1
+
+
+def test_giving_up_on_a_sender_that_has_finished_is_no_failure(listen, connect):
+    a = listen(*SEND, stdin=PIPE)
+    b, c = (connect(a.address, *TAKE, "--give-up-ms", 1000, "--name", name) for name in "BC")
+    a.says("linked", 2)
+    c.process.kill()  # so that the sender stays
+    a.process.stdin.close()
+    b.says("finished")
+    a.process.kill()
+    assert b.wait() == 0

@@ -48,7 +48,7 @@ class Transfer:
         self._will_finish = will_finish(args)
         self._feeder: Feeder | None = None
         self._has_read_all = self._is_confirmed = self._has_met_once_peer = False
-        self._is_complete = False
+        self._is_complete = self._has_lost_input = False
         self._all_take_parts = True
         self._left_short: set[str] = set()  # receivers among several
         self._unfinished: set[Peer] = set()  # those whose end of input we wait for
@@ -103,12 +103,18 @@ class Transfer:
             self._stderr.say(f"a peer left: {self._incomplete}")
             self._incomplete = None
 
+    @property
+    def is_whole(self) -> bool:
+        return self._is_transfer and not self.problems(is_stopped=False)
+
     def problems(self, *, is_stopped: bool) -> list[str]:
         """Once the run has ended."""
         if not self._is_transfer:
             return []
         if self._left_short and self._is_complete:
             return [f"not everything reached {', '.join(sorted(self._left_short))}"]
+        if self._has_lost_input and self._is_complete:
+            return ["the peer left before the end of its input"]
         if self._is_complete:
             return []
         if self._incomplete is not None:
@@ -119,7 +125,7 @@ class Transfer:
         has_taken = not self._unfinished and (
             bool(self._finished) or self._is_confirmed or not self._args.once
         )
-        if has_sent and has_taken:
+        if has_sent and has_taken and not self._has_lost_input:
             return []
         if is_stopped:
             return ["stopped before the end of the input"]
@@ -158,7 +164,8 @@ class Transfer:
             self._feeder.pass_bytes(self._all_take_parts)
         if self._is_transfer and peer not in self._finished:
             self._has_met_once_peer |= peer.once
-            self._unfinished &= set(self._peers())
+            for gone in self._unfinished.difference(self._peers()):
+                self._stop_waiting_for(gone)
             if peer.will_finish or (args.once and not peer.once):
                 self._unfinished.add(peer)
             else:
@@ -179,13 +186,17 @@ class Transfer:
         if peer.plain or reason is Reason.FINISHED:
             self._leaving.discard(peer)
         elif peer not in self._peers():
-            if not self._args.once:
-                self._unfinished.discard(peer)
+            if not self._args.once and peer in self._unfinished:
+                self._stop_waiting_for(peer)
         elif reason is Reason.TIMED_OUT and (self._args.once or peer.once) and not self._args.peer:
             seconds = self._args.keep_absent_ms / 1000
             self._stderr.say(
                 f"waiting up to {seconds:g}s (--keep-absent-ms) for {peer.name} to resume"
             )
+
+    def _stop_waiting_for(self, peer: Peer) -> None:
+        self._unfinished.remove(peer)
+        self._has_lost_input |= not self._args.once  # whose place goes only if it is unused
 
     def _peers(self) -> list[Peer]:
         return [each.peer for each in self._endpoint.statistics().peers]

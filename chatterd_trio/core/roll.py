@@ -1,0 +1,78 @@
+"""Who is present in a room.
+
+Each newcomer is sent the names of all the others, and may be slow to take them. So that list is
+not kept for each, which would take memory by the square. It is made when it is written, from one
+shared record of who sat when.
+"""
+
+import functools
+import itertools
+import math
+
+from ..wire import records
+from ..wire.records import Record
+from .link import Link
+
+
+class _Seat:
+    __slots__ = ("name", "until")
+
+    def __init__(self, name: bytes) -> None:
+        self.name = name
+        self.until = math.inf  # the number of the departure that freed it
+
+    def free(self, departure: int) -> None:
+        self.until = departure
+
+
+class _Present(Record):
+    __slots__ = ("_count_of_seats", "_departures", "_seats")
+
+    def __init__(self, seats: list[_Seat], departures: int, body_size: int) -> None:
+        self.kind, self.count, self.speaker = records.PRESENT, 0, b""
+        self.cost, self.size = records.OVERHEAD, records.HEADER.size + body_size
+        self._seats, self._count_of_seats, self._departures = seats, len(seats), departures
+
+    def names(self) -> list[bytes]:
+        seats, departures = itertools.islice(self._seats, self._count_of_seats), self._departures
+        return [seat.name for seat in seats if seat.until > departures]
+
+    @property
+    def body(self) -> bytes:  # type: ignore[override]
+        return _body_of(self)
+
+
+@functools.lru_cache(maxsize=16)
+def _body_of(present: _Present) -> bytes:
+    return records.pack_table(present.names())
+
+
+class Roll:
+    def __init__(self) -> None:
+        self._seat_of: dict[Link, _Seat] = {}
+        self._seats: list[_Seat] = []  # it only grows, until a new list takes its place
+        self._departures = 0
+        self._body_size = records.PER_MESSAGE
+
+    def add(self, link: Link, name: bytes) -> None:
+        self._seat_of[link] = seat = _Seat(name)
+        self._seats.append(seat)
+        self._body_size += len(name) + records.PER_MESSAGE
+
+    def remove(self, link: Link) -> bool:
+        """Returns whether it was present."""
+        if (seat := self._seat_of.pop(link, None)) is None:
+            return False
+        self._departures += 1
+        seat.free(self._departures)
+        self._body_size -= len(seat.name) + records.PER_MESSAGE
+        if len(self._seats) > 2 * len(self._seat_of):
+            self._seats = list(self._seat_of.values())
+        return True
+
+    def hand_over(self, elder: Link, heir: Link) -> None:
+        if elder in self._seat_of and heir not in self._seat_of:
+            self._seat_of[heir] = self._seat_of.pop(elder)
+
+    def as_record(self) -> Record:
+        return _Present(self._seats, self._departures, self._body_size)
