@@ -29,7 +29,7 @@ from ..runtime.trace import is_tracing
 from ..runtime.waking import TURN, turn_clock
 from ..wire.records import MAX_MESSAGE, PER_MESSAGE
 from .by_hand import ByHand
-from .errors import unconfirmed_error
+from .errors import UnconfirmedError, unconfirmed_error
 
 _OPEN: Final = Life.OPEN  # an enum's members are slow to look up
 _endpoints: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
@@ -197,7 +197,8 @@ class Endpoint:
         self._check_process()
         await trio.lowlevel.checkpoint()
         await self._wait_for(self._declare_end())
-        await self._close_plain_sessions()
+        if not await self._close_plain_sessions():
+            raise UnconfirmedError({})
 
     def _declare_end(self) -> Flush:
         flush = self._node.flush(self._station.now(), to_end=True)
@@ -212,8 +213,8 @@ class Endpoint:
         if lost is not None:
             raise unconfirmed_error(lost)
 
-    async def _close_plain_sessions(self) -> None:
-        """This waits until their far kernels have everything."""
+    async def _close_plain_sessions(self) -> bool:
+        """Returns whether their far kernels have taken everything."""
         node, station = self._node, self._station
         plain = [each for each in node.switchboard.sessions if each.phase is Phase.PLAIN]
         for session in plain:
@@ -223,6 +224,7 @@ class Endpoint:
         if node.role.dials and any(link.peer.plain for link in node.role.links()):
             node.close(station.now())
             station.carry_out()
+        return not any(each.last_frames_failed for each in plain)
 
     # Receiving
 

@@ -7,6 +7,7 @@ from typing import Final
 import trio
 
 from ..core.flush import Flush
+from ..core.losses import Unconfirmed
 from ..core.node import Life
 from ..core.statistics import count_own
 from ..runtime.station import Station
@@ -71,9 +72,10 @@ async def _leave(endpoint: Endpoint) -> None:
     is_flushed, lost = flush.is_done(), flush.conclude()
     if is_flushed and node.life < Life.CLOSED:
         with trio.move_on_after(node.terms.linger):
-            await _take_leave(endpoint)
+            if not await _take_leave(endpoint):
+                lost = lost or Unconfirmed({})
     await station.part()
-    if lost:
+    if lost is not None:
         raise unconfirmed_error(lost)
 
 
@@ -98,8 +100,11 @@ async def _flush_while_there_is_progress(station: Station) -> Flush:
         since = progress_at
 
 
-async def _take_leave(endpoint: Endpoint) -> None:
-    """With everything confirmed: end the input, and stay until those who finished have heard."""
+async def _take_leave(endpoint: Endpoint) -> bool:
+    """With everything confirmed: end the input, and stay until those who finished have heard.
+
+    Returns False if the last that was written to a plain peer has not reached it.
+    """
     station = endpoint._station
     node, role = station.node, station.node.role
     if role.owes_end:
@@ -107,8 +112,10 @@ async def _take_leave(endpoint: Endpoint) -> None:
         await station.wait_until(
             lambda: end.is_done() or not role.owes_end or node.life >= Life.CLOSED
         )
-        await endpoint._close_plain_sessions()
+        if not await endpoint._close_plain_sessions():
+            return False
     await station.wait_until(lambda: not role.awaits_goodbyes)
+    return True
 
 
 async def _leave_in_haste(station: Station) -> None:

@@ -20,6 +20,7 @@ from .link import Link
 from .plain_flow import PlainFlow
 
 PING: Final = frames.frame(frames.PING)
+CLEAN_CLOSE: Final = "it closed the connection"
 _MIN_HEARTBEAT: Final = 0.02
 # An idle link refreshes its round-trip time this often, along with a heartbeat.
 _PROBE_PERIOD: Final = 10.0
@@ -67,6 +68,7 @@ class Session:
         "greeting",
         "hang_up",
         "is_open",
+        "last_frames_failed",
         "link",
         "name",
         "phase",
@@ -87,6 +89,7 @@ class Session:
         self.beat_period: float | None = heartbeat
         self.hang_up: str | None = None  # how the peer closed
         self.ending: Ending | None = None  # known from PARTING on
+        self.last_frames_failed = False  # a reset or the deadline came while it was PARTING
         self._control = opening  # frames that go ahead of any messages
         self._is_ping_due = self._has_untold_progress = False
         self._probe_at = now + _PROBE_PERIOD
@@ -128,6 +131,8 @@ class Session:
 
     def end(self, ending: Ending) -> Ending:
         """The first reason wins, and is returned."""
+        is_failure = ending[0] is not Reason.CLOSED and ending[1] != CLEAN_CLOSE
+        self.last_frames_failed = self.phase is Phase.PARTING and is_failure
         self._move_to(Phase.ENDED)
         self.ending = self.ending or ending
         self.flow = None

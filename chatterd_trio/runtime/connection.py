@@ -13,7 +13,7 @@ from typing import Final
 import trio
 
 from ..core.events import Reason
-from ..core.session import Phase, Session
+from ..core.session import CLEAN_CLOSE, Phase, Session
 from ..transport.prompt_stream import as_prompt
 from ..transport.tcp import explain
 from .outlet import Outlet
@@ -55,7 +55,7 @@ async def run_connection(
 
 async def _read(station: Station, outlet: Outlet) -> None:
     node, session, silence = station.node, outlet.session, outlet.silence
-    size, how = _MIN_READ, "it closed the connection"
+    size, how = _MIN_READ, CLEAN_CLOSE
     try:
         while session.is_read and (data := await outlet.stream.receive_some(size)):
             now, must_wait = station.now(), False

@@ -280,3 +280,22 @@ async def test_a_log_handler_that_sends_over_the_link_gets_no_feedback(s, logger
 def test_an_option_of_the_wrong_type_fails_at_the_call(option, value):
     with pytest.raises(ValueError, match=option):
         ct.listen(ADDRESS, **{"name": "A", option: value})
+
+
+@pytest.mark.parametrize("how", ["finish", "leaving"])
+@scene
+async def test_a_plain_peer_that_is_cut_off_at_the_very_end_has_not_got_everything(s, how):
+    async def v3(stream):
+        await stream.send_all(wire.join("A") + wire.ping())
+        await trio.sleep(0.1)
+        s.network.cut()
+
+    async def program():
+        async with ct.connect(PEER, name="B", network=s.network) as link:
+            await link.send("in the kernel")
+            if how == "finish":
+                await link.finish()
+
+    await s.server(v3)
+    with pytest.raises(ct.UnconfirmedError, match="end of its input"):
+        await program()

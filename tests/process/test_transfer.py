@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import wire
-from processes import QUICK, dial, eventually
+from processes import QUICK, PlainPeer, address_of, dial, eventually
 
 PIPE = subprocess.PIPE
 SEND, TAKE = ["--raw", "--exit-on-eof", *QUICK], ["--raw", "--once", *QUICK]
@@ -197,7 +197,7 @@ def test_a_download_that_one_of_two_receivers_leaves_fails(listen, connect):
     a.process.stdin.write(b"one\n")
     a.process.stdin.close()
     assert (c.wait(), a.wait()) == (0, 1)
-    assert a.err.endswith("error: not everything reached B\n")
+    assert a.err.endswith("error: not everything may have reached B\n")
 
 
 @pytest.mark.parametrize("then", ["is stopped", "restarts"])
@@ -224,3 +224,15 @@ def test_giving_up_on_a_sender_that_has_finished_is_no_failure(listen, connect):
     b.says("finished")
     a.process.kill()
     assert b.wait() == 0
+
+
+def test_a_transfer_to_a_plain_peer_that_is_cut_fails(connect, server, cleanup):
+    b = connect(address_of(server), *SEND, "--fast-redial", stdin=PIPE)
+    b.process.stdin.write(b"one\n")
+    first = PlainPeer(cleanup.enter_context(server.accept()[0]))
+    eventually(lambda: first.payloads(wire.MSG))
+    first.socket.shutdown(socket.SHUT_RDWR)
+    PlainPeer(cleanup.enter_context(server.accept()[0]))
+    b.process.stdin.close()
+    assert b.wait() == 1
+    assert b.err.endswith("error: not everything may have reached P\n")

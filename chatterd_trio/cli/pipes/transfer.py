@@ -22,6 +22,7 @@ from ... import (
     Peer,
     Reason,
     Skipped,
+    UnconfirmedError,
 )
 from ..failure import Failure
 from ..text.stderr import Stderr
@@ -75,7 +76,12 @@ class Transfer:
             return await trio.sleep(_GOODBYE_WAIT)
         if not self._args.exit_on_eof:  # a peer that does not wait for our end need not hear of it
             await self._until(lambda: bool(self._finished) or self._has_met_once_peer)
-        await self._endpoint.finish()
+        try:
+            await self._endpoint.finish()
+        except UnconfirmedError as error:
+            if error.by_peer or not any(peer.plain for peer in self._peers()):
+                raise  # the endpoint has closed, and the events say why
+            raise Failure("a plain peer was cut off before it had taken everything") from None
         self._is_confirmed = True
         for peer in self._peers():  # whose `Linked` may still wait behind a slow stdout
             self._meet(peer)
@@ -112,7 +118,7 @@ class Transfer:
         if not self._is_transfer:
             return []
         if self._left_short and self._is_complete:
-            return [f"not everything reached {', '.join(sorted(self._left_short))}"]
+            return [f"not everything may have reached {', '.join(sorted(self._left_short))}"]
         if self._has_lost_input and self._is_complete:
             return ["the peer left before the end of its input"]
         if self._is_complete:
@@ -181,6 +187,10 @@ class Transfer:
             self._feeder.stop_at_eof(or_if_unused=has_sent)
 
     def _note_lost(self, peer: Peer, reason: Reason) -> None:
+        if peer.plain and self._args.exit_on_eof and reason is not Reason.CLOSED:
+            now = self._endpoint.statistics()
+            if now.messages_sent > now.unconfirmed_messages:  # some of it may have been in flight
+                self._left_short.add(peer.name)
         if peer.plain:  # it has no other way to finish, and `Incomplete` comes if it was cut off
             self._note_finished(peer)
         if peer.plain or reason is Reason.FINISHED:
