@@ -68,7 +68,7 @@ class Host:
                     switchboard.written(session, now)
 
     def read(self, session, data, now):
-        if session.is_read:
+        if session.is_read and session.hear(data, now):
             self.node.dialogue.receive(session, data, now)
             self.carry_out(now)
 

@@ -160,10 +160,10 @@ class ConnectorRole:
             self.is_done = True
         self.is_done |= self._once
 
-    def waits_out_hang_up(self, link: Link | None, now: float) -> bool:
+    def waits_out_hang_up(self, link: Link | None, heard_at: float) -> bool:
         return not self._fast_redial
 
-    def detached(self, link: Link, reason: Reason, now: float) -> None:
+    def detached(self, link: Link, reason: Reason, now: float, *, heard_at: float) -> None:
         if link.phase is LinkPhase.LINKED:
             link.move_to(LinkPhase.ABSENT)
         if self._once:

@@ -176,6 +176,8 @@ class Feed:
         older = sum(entry.record.count for entry in self._queue or () if entry.serial >= 0)
         self._cursor = log.end if log.first == log.end else log.first
         self._missed = log.first.messages - older
+        own = (each for each in log.since(log.first.number) if each.origin == self._peer_id)
+        self._own_ahead = sum(entry.record.count for entry in own)
         self._start = _Start(0, 0, 0)
         self._reach_back()
 

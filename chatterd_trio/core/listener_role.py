@@ -214,19 +214,19 @@ class ListenerRole:
         # It was stopped or has left work undone, and what it is owed is kept for its next process.
         del self._by_id[link.id or b""]
         self._members.retire(link, heir=None)
-        self._note_absence(link, now, was_silent=False)
+        self._note_absence(link, heard_at=math.inf)
         if self._room:
             self._room.leave(link, timed_out=False)
 
-    def waits_out_hang_up(self, link: Link | None, now: float) -> bool:
+    def waits_out_hang_up(self, link: Link | None, heard_at: float) -> bool:
         if link is not None and link.id is None:  # it cannot resume, so it need hold nobody up
             self._members.drop(link, DropReason.LEFT)
         elif link is not None and link.phase is LinkPhase.LINKED:
             link.move_to(LinkPhase.ABSENT)
-            self._note_absence(link, now, was_silent=False)
+            self._note_absence(link, heard_at)
         return link is not None
 
-    def detached(self, link: Link, reason: Reason, now: float) -> None:
+    def detached(self, link: Link, reason: Reason, now: float, *, heard_at: float) -> None:
         self.is_watchful = True
         if self._room and reason is not Reason.REPLACED:
             self._room.leave(link, timed_out=reason is Reason.TIMED_OUT)
@@ -238,7 +238,7 @@ class ListenerRole:
         if link.phase is LinkPhase.LINKED:
             link.move_to(LinkPhase.ABSENT)
             if reason is not Reason.REPLACED:
-                self._note_absence(link, now, was_silent=reason is Reason.TIMED_OUT)
+                self._note_absence(link, heard_at)
         if link is self._only_link:
             self._return_wait.begin(link, now)
             return
@@ -246,8 +246,8 @@ class ListenerRole:
         if reason is not Reason.REPLACED and (surplus := self._absences.surplus):
             self._forget(surplus, DropReason.EXPIRED)
 
-    def _note_absence(self, link: Link, now: float, *, was_silent: bool) -> None:
-        heir = self._succession.leave(link, now, was_silent=was_silent)
+    def _note_absence(self, link: Link, heard_at: float) -> None:
+        heir = self._succession.leave(link, heard_at)
         if heir is not None and (repeats := _in_doubt(link) - heir.feed.repeats) > 0:
             self._inbox.post(Resending(heir.peer, repeats), heir)
 

@@ -67,6 +67,7 @@ class Session:
         "flow",
         "greeting",
         "hang_up",
+        "heard_at",
         "is_open",
         "last_frames_failed",
         "link",
@@ -82,6 +83,7 @@ class Session:
         self.decoder = Decoder()
         self.phase = Phase.OPENED
         self.is_open = True  # it has not reached any of the three endings
+        self.heard_at = now
         self.name = ""
         self.greeting: Greeting | None = None
         self.link: Link | None = None
@@ -142,9 +144,10 @@ class Session:
     def is_read(self) -> bool:
         return self.is_open or self.phase is Phase.PARTING
 
-    def is_only_ping(self, data: bytes) -> bool:
-        """That is all that an idle link hears, and it has done its job by arriving."""
-        return data == PING and self.flow is not None and self.decoder.is_between_frames
+    def hear(self, data: bytes, now: float) -> bool:
+        """Returns whether it needs decoding. An idle link hears only PING, which does not."""
+        self.heard_at = now
+        return data != PING or self.flow is None or not self.decoder.is_between_frames
 
     # Writing
 

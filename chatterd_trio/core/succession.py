@@ -3,7 +3,7 @@
 An heir gets a copy of all that its elder was owed. The elder keeps its own, in case it returns.
 
 A process that dies silently, as in a power cut, still looks linked when its heir arrives. So a
-newcomer also inherits if its elder times out without having been heard since. If the elder is owed
+newcomer also inherits if its elder is lost without having been heard since. If the elder is owed
 anything, the newcomer waits to see, for at most one timeout, so that it gets all in order.
 """
 
@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 from .link import Link, LinkPhase
 from .members import Members
 
-_MARGIN: Final = 0.3  # for an elder whose deadline gets a second look
+_MARGIN: Final = 0.3  # for an elder's last bytes, which may still be on their way
 
 
 class _Arrival(NamedTuple):
@@ -42,15 +42,14 @@ class Succession:
             self.due_at = min(self.due_at, now + self._patience)
         return elder
 
-    def leave(self, link: Link, now: float, *, was_silent: bool) -> Link | None:
+    def leave(self, link: Link, heard_at: float) -> Link | None:
         """A link is absent now, or has said goodbye. Returns its heir, if that is here already."""
         was_waited_for = self._stop_waiting(link)
         latest = self._latest.get(link.peer.name)
         if (
             latest is not None
             and latest.link is not link
-            and (was_silent or was_waited_for)
-            and now - latest.at <= self._patience
+            and (was_waited_for or heard_at <= latest.at + _MARGIN)
             and not (latest.link.feed.dropped_for or latest.link.heir)
         ):
             self._hand_over(link, latest.link)

@@ -105,7 +105,7 @@ class Switchboard:
             self.changed[session] = None
             if session.link is not None:
                 self._incoming.close(session.link, for_good=session.link.phase is LinkPhase.GONE)
-            if not self._role.waits_out_hang_up(session.link, now):
+            if not self._role.waits_out_hang_up(session.link, session.heard_at):
                 self.end(session, Reason.HUNG_UP, how, now)
 
     def time_out(self, session: Session, now: float) -> None:
@@ -151,4 +151,4 @@ class Switchboard:
             why = "the plain peer was cut off, and cannot say whether it had finished"
             self._inbox.post(Incomplete(link.peer, why), link)
         self._inbox.post(Disconnected(link.peer, reason, detail), link)
-        self._role.detached(link, reason, now)
+        self._role.detached(link, reason, now, heard_at=session.heard_at)

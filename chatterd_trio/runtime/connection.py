@@ -61,7 +61,7 @@ async def _read(station: Station, outlet: Outlet) -> None:
             now, must_wait = station.now(), False
             if outlet.trace is not None:
                 outlet.trace.read(data)
-            if not session.is_only_ping(data):
+            if session.hear(data, now):
                 must_wait = node.dialogue.receive(session, data, now) and node.incoming.is_full
                 station.carry_out()
                 size = min(max(4 * len(data), _MIN_READ), _MAX_READ)

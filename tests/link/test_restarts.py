@@ -232,3 +232,17 @@ async def test_a_member_that_restarts_at_once_stays_present(s):
     await trio.sleep(10)
     assert c.events(ct.Presence) == [ct.Presence(ct.Change.PRESENT, ("B",))]
     assert again.events(ct.Presence) == [ct.Presence(ct.Change.PRESENT, ("C",))]
+
+
+@scene
+async def test_a_rebooted_host_that_resets_the_old_connection_late_loses_nothing(s):
+    a, b, _, to_b = await trio_of(s)
+    await end(s, b, "silently killed")
+    await trio.sleep(1)
+    again = await s.connector("B")
+    await s.settle()
+    await a.send("private", to=to_b)
+    await trio.sleep(0.5)
+    s.network.connections[0].cut()
+    await a.flush()
+    assert (again.texts, now()) == (["private"], 1.5)

@@ -300,3 +300,11 @@ async def test_a_sender_is_not_kept_waiting_for_what_it_sent_long_ago(s):
     a.read_on()
     await s.settle()
     assert a.texts.index("line") <= 2
+
+
+@scene
+async def test_a_peer_that_spoke_before_its_resume_is_not_owed_its_own_words(s):
+    a = await s.listener(relay=True)
+    late = await s.client(wire.join("P"), Greeting(b"i" * 16, 3000).encode(), wire.msg("early"))
+    await late.send(Resume(b"s" * 16, b"e" * 16, 1, 0, 0, 0, 0, 4096).encode())
+    assert (a.texts, a.statistics().peers[0].unconfirmed_messages) == (["early"], 0)
