@@ -15,18 +15,19 @@ from .harness import SCRATCH, program, spawn
 
 PIPE = subprocess.PIPE
 PREFIX = b"chatterd: A message from B: "
-_WORDS = "Grüße aus Köln, привет мир, 日本語のテキスト 😀 مرحبا — €"
+RUSSIAN = "привет мир, как у тебя сегодня дела и что нового на работе"
+MIXED = "Grüße aus Köln, привет мир, 日本語のテキスト 😀 مرحبا — €"
 
 
 @functools.cache
 def block_of_lines(size, wide):
-    """About 4 MB of different lines, each `size` bytes with its LF."""
+    """About 4 MB of different lines, each `size` bytes with its LF. `wide` has their words."""
     rng = random.Random(size)
 
     def line():
         if not wide:
             return base64.b64encode(rng.randbytes(size))[: size - 1]
-        text = " ".join(rng.choices(_WORDS.split(), k=size)).encode()[: size - 1]
+        text = " ".join(rng.choices(wide.split(), k=size)).encode()[: size - 1]
         return text.decode(errors="ignore").encode().ljust(size - 1)
 
     return [line() + b"\n" for _ in range(max((4 << 20) // size, 1))]
@@ -100,7 +101,7 @@ def _start_receiver(ends, port, command, **streams):
     return harness.serve(port, command, **streams)
 
 
-def lines_a_second(ends, megabytes, *, size=64, wide=False, form="raw", piped=False):
+def lines_a_second(ends, megabytes, *, size=64, wide="", form="raw", piped=False):
     """In millions, from the first bytes on stdout to the last, so without start-up."""
     lines = block_of_lines(size, wide)
     blocks = max(round(megabytes / 4), 1)
@@ -176,7 +177,7 @@ def line_latency(ends):
     out = _start_receiver(ends, port, receive, stdout=PIPE).stdout.fileno()
     into = spawn(*send, stdin=PIPE).stdin.fileno()
     times = []
-    for line in block_of_lines(64, False)[:1500]:
+    for line in block_of_lines(64, "")[:1500]:
         start = time.perf_counter()
         os.write(into, line)
         assert os.read(out, 1000) == line
@@ -209,7 +210,7 @@ def recovery_beyond_the_backoff():
         dialled = harness.relay(port, "--cut-after", 20_000)
         options = "--json", "--fast-redial", "--exit-on-eof", "--backoff-ms", 50
         sender = spawn(*harness.connect(dialled, *options), stdin=PIPE, stdout=b_log, bufsize=0)
-    lines = block_of_lines(64, False)[:3000]
+    lines = block_of_lines(64, "")[:3000]
     for line in lines:
         sender.stdin.write(line)
         time.sleep(0.001)

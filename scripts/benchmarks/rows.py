@@ -79,7 +79,8 @@ ROWS = {
     "short": pipe_row("10 B lines", 8, megabytes=200, size=10),
     "long": pipe_row("1 KiB lines", 400, megabytes=800, size=1024),
     "huge": pipe_row("1 MiB lines", 800, megabytes=800, size=1 << 20),
-    "wide": pipe_row("64 B lines, not ASCII", 32, wide=True),
+    "wide": pipe_row("64 B lines, five scripts mixed", 32, wide=pipes.MIXED),
+    "russian": pipe_row("64 B lines, Russian", 32, wide=pipes.RUSSIAN),
     "far": Row(
         "64 B lines, 50 ms round trip",
         "M lines/s",

@@ -11,7 +11,6 @@ _ALL_BUT_ASCII_CONTROLS: Final = b"\t\n" + bytes([*range(0x20, 0x7F), *range(0x8
 _SHORT_FORMS: Final = {0x0D: rb"\r"}
 
 _C1_CONTROL: Final = re.compile(rb"\xc2[\x80-\x9f]")
-# Looking for one character in a string runs at the speed of memory, which no pattern does.
 _WIDE_CONTROLS: Final = [
     chr(code) for code in (0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 ]
@@ -32,9 +31,10 @@ def _escape_beyond_ascii(data: bytes) -> bytes:
     except UnicodeDecodeError:
         text = data.decode(errors="backslashreplace")
         data = text.encode()
-    if 0xE2 in data or 0xD8 in data:  # their first bytes
-        for control in filter(text.__contains__, _WIDE_CONTROLS):
-            data = data.replace(control.encode(), rb"\u%04x" % ord(control))
+    for control in _WIDE_CONTROLS:
+        encoded = control.encode()
+        if encoded[0] in data and encoded[-1] in data and control in text:  # the quickest first
+            data = data.replace(encoded, rb"\u%04x" % ord(control))
     if 0xC2 in data:
         data = _C1_CONTROL.sub(lambda match: rb"\u%04x" % match[0][1], data)
     return data
