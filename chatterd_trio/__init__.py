@@ -2,9 +2,10 @@
 
 from .api.connector import Connector, connect, peek
 from .api.endpoint import Endpoint
-from .api.errors import UnconfirmedError, UnprotectedError
+from .api.errors import StreamError, UnconfirmedError, UnprotectedError
 from .api.listener import DEFAULT_MAX_PEERS, Listener, listen
-from .api.settings import Options
+from .api.settings import DEFAULT_KEEP_ABSENT, DEFAULT_SPOOL_BYTES, Options
+from .api.stream import Stream
 from .clock_changes import Suspended, WallStepped
 from .core.events import (
     AcceptFailed,
@@ -28,14 +29,21 @@ from .core.events import (
     Presence,
     Reason,
     Reconnecting,
+    Recovered,
     Rejected,
     Resending,
     RoomRestarted,
     Skipped,
+    StateFailing,
+    StateReused,
+    StateWorking,
+    Unsupported,
 )
 from .core.peer import Peer
 from .core.statistics import PeerStatistics, Statistics
+from .core.streams import MAX_STREAMS
 from .runtime.accept import MAX_UNJOINED
+from .store.errors import StateError
 from .transport.address import Address
 from .transport.keyfiles import KeyFileError
 from .transport.keygen import generate_key
@@ -47,8 +55,11 @@ from .wire.records import MAX_MESSAGE
 __version__ = "0.1.0"
 
 __all__ = [
+    "DEFAULT_KEEP_ABSENT",
     "DEFAULT_MAX_PEERS",
+    "DEFAULT_SPOOL_BYTES",
     "MAX_MESSAGE",
+    "MAX_STREAMS",
     "MAX_UNJOINED",
     "AcceptFailed",
     "Address",
@@ -81,15 +92,23 @@ __all__ = [
     "Presence",
     "Reason",
     "Reconnecting",
+    "Recovered",
     "Rejected",
     "Resending",
     "RoomRestarted",
     "Skipped",
+    "StateError",
+    "StateFailing",
+    "StateReused",
+    "StateWorking",
     "Statistics",
+    "Stream",
+    "StreamError",
     "Suspended",
     "Tls",
     "UnconfirmedError",
     "UnprotectedError",
+    "Unsupported",
     "WallStepped",
     "connect",
     "generate_key",

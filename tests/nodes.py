@@ -23,7 +23,7 @@ def terms(name, buffer_bytes=3000, features=Feature.NONE):
         buffer_bytes=buffer_bytes,
         max_buffer_bytes=buffer_bytes,
         message=None,
-        features=features,
+        features=features | Feature.TAGS | Feature.CHANNELS,
     )
 
 
@@ -43,7 +43,7 @@ class Host:
     @classmethod
     def listener(cls, *, relay=False, max_peers=100, **more):
         options = {"relay": relay, "max_peers": max_peers, "keep_absent": 100}
-        return cls(new_listener(terms("A", **more), identity(), **options))
+        return cls(new_listener(terms("A", **more), identity(), 0, **options))
 
     @classmethod
     def connector(cls, name, now=0, **more):

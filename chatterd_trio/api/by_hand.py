@@ -7,8 +7,8 @@ from collections import deque
 
 import trio
 
+from ..core.delivery import Delivery
 from ..core.events import Batch, Event, Message, Notice
-from ..core.inbox import Delivery
 from ..runtime.station import Station
 
 
@@ -44,7 +44,8 @@ class ByHand:
         for item in self._station.node.incoming.hand_over(limit):
             if isinstance(item, Delivery):
                 confirm = functools.partial(self._confirm, item)
-                events.append(Batch(item.peer, item.sender, item.record, confirm))
+                series = item.series
+                events.append(Batch(item.peer, series.sender, item.record, confirm, series.origin))
             else:
                 events.append(item)
         self._station.carry_out_soon()  # a room may have been waiting for the inbox to empty

@@ -24,14 +24,19 @@ from ..wire import frames
 from ..wire.frames import Decoder, ProtocolError
 from .endpoint import Endpoint
 from .lifetime import running
-from .settings import Options, Settings, check_seconds, check_type
+from .opening import Footing, footing
+from .settings import DEFAULT_KEEP_ABSENT, Options, Settings, check_seconds, check_type
 
 
 class Connector(Endpoint):
     """What `connect` gives: an endpoint with one link."""
 
-    def __init__(self, station: Station, redialler: Redialler, settings: Settings) -> None:
-        super().__init__(station, confirms_by_hand=settings.confirm == "manual")
+    def __init__(
+        self, station: Station, redialler: Redialler, settings: Settings, foot: Footing
+    ) -> None:
+        super().__init__(
+            station, foot.spool(station), confirms_by_hand=settings.confirm == "manual"
+        )
         self._redialler = redialler
 
     def redial_now(self) -> None:
@@ -52,6 +57,8 @@ def connect(
     rng: random.Random | None = None,
     fast_redial: bool = False,
     give_up: float | None = None,
+    keep_absent: float | None = None,
+    guest: bool = False,
     **options: Unpack[Options],
 ) -> contextlib.AbstractAsyncContextManager[Connector]:
     """Keep a link to `peer`, given as NAME@HOST:PORT, for the length of an `async with` block.
@@ -65,35 +72,40 @@ def connect(
     check_seconds(backoff=backoff, max_backoff=max_backoff)
     if give_up is not None:
         check_seconds(give_up=give_up)
+    if keep_absent is not None:
+        check_seconds(keep_absent=keep_absent)
     check_type(random.Random, "a random.Random", rng=rng)
     first_ms, max_ms = (max(round(seconds * 1000), 1) for seconds in (backoff, max_backoff))
 
     @contextlib.asynccontextmanager
     async def block() -> AsyncIterator[Connector]:
-        node = new_connector(
-            settings.terms(),
-            Identity(os.urandom(32)),
-            trio.current_time(),
-            peer_name=peer_name,
-            fast_redial=fast_redial,
-            is_secure=settings.tls is not None,
-        )
-        node.inbox.post(Connecting(peer_name, str(address)))
-        station = Station(node)
-        redialler = Redialler(
-            station,
-            node.role,
-            _dial_with(settings, peer_name),
-            address=str(address),
-            delays=Backoff(first_ms, max_ms, rng=rng),
-            give_up=give_up or math.inf,
-        )
-        connector = Connector(station, redialler, settings)
-        watch_clocks = functools.partial(
-            station.watch_clocks, settings.clocks, redialler.redial_now
-        )
-        async with running(connector, redialler.run, watch_clocks):
-            yield connector
+        async with footing(settings, settings.terms(guest=guest), dials=True) as foot:
+            node = new_connector(
+                foot.terms,
+                Identity(os.urandom(32)),
+                trio.current_time(),
+                peer_name=peer_name,
+                fast_redial=fast_redial,
+                is_secure=settings.tls is not None,
+                keep_absent=keep_absent or DEFAULT_KEEP_ABSENT,
+                stored=foot.stored,
+            )
+            node.inbox.post(Connecting(peer_name, str(address)))
+            station = Station(node)
+            redialler = Redialler(
+                station,
+                node.role,
+                _dial_with(settings, peer_name),
+                address=str(address),
+                delays=Backoff(first_ms, max_ms, rng=rng),
+                give_up=give_up or math.inf,
+            )
+            connector = Connector(station, redialler, settings, foot)
+            watch_clocks = functools.partial(
+                station.watch_clocks, settings.clocks, redialler.redial_now
+            )
+            async with running(connector, redialler.run, watch_clocks):
+                yield connector
 
     return block()
 

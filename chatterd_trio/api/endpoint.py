@@ -4,7 +4,7 @@ import functools
 import os
 import weakref
 from collections.abc import Awaitable, Iterable
-from typing import Final, Self
+from typing import TYPE_CHECKING, Final, Self
 
 import trio
 from trio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
@@ -23,13 +23,18 @@ from ..core.link import Link
 from ..core.node import Life
 from ..core.peer import Peer
 from ..core.session import Phase
-from ..core.statistics import PeerStatistics, Statistics, count_owed, count_own
+from ..core.statistics import PeerStatistics, Statistics
 from ..runtime.station import Station
 from ..runtime.trace import is_tracing
 from ..runtime.waking import TURN, turn_clock
 from ..wire.records import MAX_MESSAGE, PER_MESSAGE
+from . import streaming
 from .by_hand import ByHand
 from .errors import UnconfirmedError, unconfirmed_error
+from .stream import Stream
+
+if TYPE_CHECKING:
+    from .state import Spool
 
 _OPEN: Final = Life.OPEN  # an enum's members are slow to look up
 _endpoints: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
@@ -50,8 +55,9 @@ class Endpoint:
     and then has sent or taken nothing. On a listener, `to` names one peer and None means all.
     """
 
-    def __init__(self, station: Station, *, confirms_by_hand: bool) -> None:
+    def __init__(self, station: Station, spool: "Spool | None", *, confirms_by_hand: bool) -> None:
         self._station = station
+        self._spool = spool
         self._node = node = station.node
         self._batch = node.outgoing.batch
         self._inbox = node.inbox
@@ -66,6 +72,11 @@ class Endpoint:
     def name(self) -> str:
         """Our own name, as peers see it."""
         return self._node.terms.name
+
+    @property
+    def spool(self) -> "Spool | None":
+        """The state directory, if there is one."""
+        return self._spool
 
     # Sending
 
@@ -174,6 +185,16 @@ class Endpoint:
             )
 
     # Waiting for confirmation
+
+    async def sync(self) -> None:
+        """Wait until all that was sent so far is on disk here, so that no kill can lose it.
+
+        It waits out a full disk. Raises StateError, or RuntimeError with no state directory.
+        """
+        self._check_process()
+        if self._spool is None:
+            raise RuntimeError("sync needs a state directory: pass state=")
+        await self._spool.sync()
 
     async def flush(self) -> None:
         """Wait until all that was sent so far is confirmed, or for a plain peer, written.
@@ -296,19 +317,56 @@ class Endpoint:
         if incoming.confirm(count):
             self._station.carry_out_soon()
 
+    # Streams
+
+    async def open_stream(self, name: str, *, to: Peer | str | None = None) -> Stream:
+        """Open a stream to the service `name` of the peer, which a listener must give as `to`.
+
+        That is a Peer or a name, which means the latest peer that is linked under it. It waits
+        for a link, and not for an answer: the first bytes go with the opening, and a refusal is a
+        StreamError at a later call. If this is cancelled, nothing was opened.
+        """
+
+        def find_link() -> Link | None:
+            if isinstance(to, str):
+                return self._target(None) or self._node.role.named(to)
+            if (link := self._target(to)) is None:
+                raise ValueError("a listener must say which peer a stream is to: pass to=")
+            return link.last_heir
+
+        return await streaming.open_stream(self._station, name, find_link)
+
+    async def serve_streams(
+        self,
+        name: str,
+        handler: streaming.Handler,
+        *,
+        task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        """Run `handler(stream)` in a task for each stream to `name`, until the endpoint closes.
+
+        A stream is closed when its handler returns, and reset if that raises or is cancelled. A
+        StreamError ends only that handler. Any other exception comes out of this call.
+        """
+        await streaming.serve_streams(self._station, name, handler, task_status)
+
     # The rest
 
     def statistics(self) -> Statistics:
         """A snapshot, at a cost that grows with the peers and not with what they are owed."""
         station, node = self._station, self._node
         now = station.now()
-        own = count_own(node.outgoing, node.members, now)
+        own = node.outgoing.count(now)
         peers = tuple(self._peer_statistics(link, now) for link in node.role.links())
         round_trips = [peer.round_trip for peer in peers if peer.round_trip is not None]
         return Statistics(
             links=len(node.members.connected),
             messages_received=node.incoming.messages,
             bytes_received=node.incoming.bytes,
+            streams=node.commons.streams,
+            streams_opened=node.streams.opened,
+            stream_bytes_sent=node.streams.bytes_sent,
+            stream_bytes_received=node.streams.bytes_received,
             timeouts=node.switchboard.timeouts,
             reconnects=node.role.reconnects,
             round_trip=max(round_trips, default=None),
@@ -329,7 +387,7 @@ class Endpoint:
             linked=session is not None,
             round_trip=session.flow.round_trip if session and session.flow else None,
             silence=self._station.outlets[session].silence.used(now) if session else None,
-            unconfirmed_messages=count_owed(self._node.outgoing, link),
+            unconfirmed_messages=self._node.outgoing.count_owed(link),
         )
 
     def _next_dial_in(self, now: float) -> float | None:

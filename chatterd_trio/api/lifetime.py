@@ -1,6 +1,7 @@
 """The block in which an endpoint lives, and the ways out of it."""
 
 import contextlib
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Final
 
@@ -9,7 +10,6 @@ import trio
 from ..core.flush import Flush
 from ..core.losses import Unconfirmed
 from ..core.node import Life
-from ..core.statistics import count_own
 from ..runtime.station import Station
 from .endpoint import Endpoint
 from .errors import unconfirmed_error
@@ -21,9 +21,10 @@ _BRIEF_FLUSH: Final = 1.0
 async def running(endpoint: Endpoint, *tasks: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
     """Run the endpoint's tasks around the user's block."""
     station = endpoint._station
+    keeper = endpoint._spool._keeper if endpoint._spool else None
     error: BaseException | None = None
     async with trio.open_nursery() as nursery:
-        for task in (station.do_chores, *tasks):
+        for task in (station.do_chores, *tasks, *([keeper.run] if keeper else [])):
             nursery.start_soon(task)
         try:
             try:
@@ -42,6 +43,11 @@ async def running(endpoint: Endpoint, *tasks: Callable[[], Awaitable[None]]) -> 
         station.cut_off()
         nursery.cancel_scope.shield = True
         nursery.cancel_scope.cancel()
+    if keeper is not None:
+        with trio.CancelScope(shield=True):
+            await keeper.finish()
+        if keeper.error is not None and not (error and _is_made_of(error, _forbids_waiting)):
+            error = keeper.error  # whatever else went wrong follows from it
     if error is not None:
         raise error
 
@@ -70,6 +76,9 @@ async def _leave(endpoint: Endpoint) -> None:
         node.members.losses.mark_reported()  # the user has been told of these
     flush = await _flush_while_there_is_progress(station)
     is_flushed, lost = flush.is_done(), flush.conclude()
+    if node.storage is not None:  # what is still there is safe, and what is not has been reported
+        lost = None
+    await _deliver_closed_streams(station)
     if is_flushed and node.life < Life.CLOSED:
         with trio.move_on_after(node.terms.linger):
             if not await _take_leave(endpoint):
@@ -93,11 +102,32 @@ async def _flush_while_there_is_progress(station: Station) -> Flush:
     since = station.now()
     while True:
         with trio.move_on_at(since + node.terms.linger):
-            await station.wait_until(lambda: flush.is_done() or node.life >= Life.CLOSED)
+            await station.wait_until(lambda: flush.is_done() or _is_hopeless(station))
             return flush
         if (progress_at := flush.progress_at()) <= since:
             return flush
         since = progress_at
+
+
+def _is_hopeless(station: Station) -> bool:
+    """With a state directory nothing is at stake, so a peer that is away is not waited for."""
+    node = station.node
+    is_away = not node.members.connected and (node.role.reconnects > 0 or not node.role.dials)
+    return node.life >= Life.CLOSED or (node.storage is not None and is_away)
+
+
+async def _deliver_closed_streams(station: Station) -> None:
+    """For as long as their peers take anything. One that is not delivered is reset."""
+    node = station.node
+
+    def left() -> int:
+        return sum(link.trunk.undelivered for link in node.role.links())
+
+    before = math.inf
+    while node.commons.streams and 0 < (now := left()) < before:
+        before = now
+        with trio.move_on_after(node.terms.linger):
+            await station.wait_until(lambda: not left() or node.life >= Life.CLOSED)
 
 
 async def _take_leave(endpoint: Endpoint) -> bool:
@@ -129,5 +159,6 @@ async def _leave_in_haste(station: Station) -> None:
 
 def _note_what_is_left(station: Station, error: BaseException) -> None:
     node = station.node
-    if count := count_own(node.outgoing, node.members, station.now())["unconfirmed_messages"]:
-        error.add_note(f"chatterd-trio: {count} of the messages sent were not confirmed")
+    if count := node.outgoing.count(station.now())["unconfirmed_messages"]:
+        fate = "wait in the state directory" if node.storage else "were not confirmed"
+        error.add_note(f"chatterd-trio: {count} of the messages sent {fate}")

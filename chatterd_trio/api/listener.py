@@ -6,6 +6,8 @@ import os
 from collections.abc import AsyncIterator
 from typing import Final, Unpack
 
+import trio
+
 from ..core.events import Listening
 from ..core.identity import Identity
 from ..core.node import new_listener
@@ -14,7 +16,8 @@ from ..runtime.station import Station
 from ..transport.address import Address
 from .endpoint import Endpoint
 from .lifetime import running
-from .settings import Options, Settings, check_count, check_seconds
+from .opening import Footing, footing
+from .settings import DEFAULT_KEEP_ABSENT, Options, Settings, check_count, check_seconds
 
 DEFAULT_MAX_PEERS: Final = 16384
 
@@ -22,8 +25,12 @@ DEFAULT_MAX_PEERS: Final = 16384
 class Listener(Endpoint):
     """What `listen` gives: an endpoint with a link to each peer that has joined."""
 
-    def __init__(self, station: Station, address: Address, settings: Settings) -> None:
-        super().__init__(station, confirms_by_hand=settings.confirm == "manual")
+    def __init__(
+        self, station: Station, address: Address, settings: Settings, foot: Footing
+    ) -> None:
+        super().__init__(
+            station, foot.spool(station), confirms_by_hand=settings.confirm == "manual"
+        )
         self._address = address
 
     @property
@@ -38,7 +45,7 @@ def listen(
     name: str,
     relay: bool = False,
     max_peers: int = DEFAULT_MAX_PEERS,
-    keep_absent: float = 3600.0,
+    keep_absent: float | None = None,
     stall: float | None = None,
     **options: Unpack[Options],
 ) -> contextlib.AbstractAsyncContextManager[Listener]:
@@ -50,25 +57,31 @@ def listen(
     """
     settings = Settings.of(name, Address.parse(address), options)
     check_count(max_peers=max_peers)
-    check_seconds(keep_absent=keep_absent)
+    if keep_absent is not None:
+        check_seconds(keep_absent=keep_absent)
     if stall is not None:
         check_seconds(stall=stall)
 
     @contextlib.asynccontextmanager
     async def block() -> AsyncIterator[Listener]:
-        node = new_listener(
-            settings.terms(stall=stall),
-            Identity(os.urandom(32)),
-            relay=relay,
-            max_peers=max_peers,
-            keep_absent=keep_absent,
-        )
-        station = Station(node)
-        with contextlib.closing(await settings.network.bind(settings.address)) as port:
-            node.inbox.post(Listening(str(port.address)))
-            listener = Listener(station, port.address, settings)
-            watch_clocks = functools.partial(station.watch_clocks, settings.clocks, lambda: None)
-            async with running(listener, Acceptor(station, port, settings.tls).run, watch_clocks):
-                yield listener
+        terms, expires = settings.terms(stall=stall), keep_absent is not None
+        async with footing(settings, terms, dials=False, lets_absent_go=expires) as foot:
+            node = new_listener(
+                foot.terms,
+                Identity(os.urandom(32)),
+                trio.current_time(),
+                relay=relay,
+                max_peers=max_peers,
+                keep_absent=keep_absent or DEFAULT_KEEP_ABSENT,
+                stored=foot.stored,
+            )
+            station = Station(node)
+            with contextlib.closing(await settings.network.bind(settings.address)) as port:
+                node.inbox.post(Listening(str(port.address)))
+                listener = Listener(station, port.address, settings, foot)
+                accept = Acceptor(station, port, settings.tls).run
+                watch = functools.partial(station.watch_clocks, settings.clocks, lambda: None)
+                async with running(listener, accept, watch):
+                    yield listener
 
     return block()

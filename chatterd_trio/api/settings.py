@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 from typing import Final, Literal, Self, TypedDict
 
 import attrs
@@ -18,6 +19,8 @@ from .errors import UnprotectedError
 _BUFFER_BYTES: Final = 8 << 20
 _MAX_BUFFER_BYTES: Final = 64 << 20
 _STALL_TIMEOUTS: Final = 10
+DEFAULT_SPOOL_BYTES: Final = 1 << 30
+DEFAULT_KEEP_ABSENT: Final = 3600.0
 
 
 class Options(TypedDict, total=False):
@@ -30,6 +33,9 @@ class Options(TypedDict, total=False):
     once: bool
     will_finish: bool
     raw: bool
+    state: str | os.PathLike[str] | None
+    spool_bytes: int
+    exactly_once: bool
     tls: Tls | None
     plaintext: bool
     network: Network
@@ -70,6 +76,9 @@ class Settings:
     once: bool = False
     will_finish: bool = False
     raw: bool = False
+    state: str | os.PathLike[str] | None = None
+    spool_bytes: int = DEFAULT_SPOOL_BYTES
+    exactly_once: bool = False
     tls: Tls | None = None
     plaintext: bool = False
     network: Network = attrs.Factory(TcpNetwork)
@@ -88,6 +97,13 @@ class Settings:
         check_seconds(heartbeat=self.heartbeat, timeout=self.timeout, linger=self.linger)
         if self.buffer_bytes is not None:
             check_count(buffer_bytes=self.buffer_bytes)
+        check_count(spool_bytes=self.spool_bytes)
+        if self.state is not None and not (
+            isinstance(self.state, str | os.PathLike) and self.state
+        ):
+            raise ValueError(f"state must be the path of a directory, not {self.state!r}")
+        if self.exactly_once and self.state is None:
+            raise ValueError("exactly_once needs a state directory")
         if self.confirm not in ("auto", "manual"):
             raise ValueError(f'confirm must be "auto" or "manual", not {self.confirm!r}')
         check_type(str, "text", message=self.message)
@@ -107,12 +123,14 @@ class Settings:
                 " the link, or plaintext=True to do without"
             )
 
-    def terms(self, *, stall: float | None = None) -> Terms:
-        features = Feature.NONE
+    def terms(self, *, stall: float | None = None, guest: bool = False) -> Terms:
+        features = Feature.TAGS | Feature.CHANNELS
         for feature, is_set in (
             (Feature.ONCE, self.once),
             (Feature.WILL_FINISH, self.will_finish),
             (Feature.RAW, self.raw),
+            (Feature.EXACTLY_ONCE, self.exactly_once),
+            (Feature.GUEST, guest),
         ):
             features |= feature if is_set else Feature.NONE
         return Terms(

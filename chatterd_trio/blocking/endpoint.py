@@ -97,6 +97,9 @@ class BlockingEndpoint(Generic[_E]):
             raise trio.ClosedResourceError("this endpoint sends no more messages")
         self._staging.allow(to, self._crossing.buffer_bytes // _STAGED_SHARE + 1)
 
+    def sync(self, *, timeout: float | None = None) -> None:
+        self._call(timeout, self._endpoint.sync)
+
     def flush(self, *, timeout: float | None = None) -> None:
         self._call(timeout, self._endpoint.flush)
 

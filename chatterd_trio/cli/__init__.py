@@ -3,6 +3,7 @@
 commands/     from the command line to a command
 daemon        a run of listen or connect, and how it ends
 pipes/        its usual front: stdin and stdout
+tunnels/      --expose, --forward and --stdio
 screen/       its other front
 monitoring/   for a long life
 text/         what is said to the user, and how it gets there

@@ -1,7 +1,6 @@
 """A run of `listen` or `connect`: its tasks, its signals, and how it ends."""
 
 import contextlib
-import logging
 import os
 import signal
 from argparse import Namespace
@@ -20,10 +19,12 @@ from .. import (
     Linked,
     Notice,
     Rejected,
+    StateError,
     Tls,
     UnconfirmedError,
+    Unsupported,
 )
-from .failure import Failure, lines
+from .failure import Failure, cannot_listen, lines
 from .first_of import first_of
 from .monitoring import metrics
 from .monitoring.garbage import Collector
@@ -35,6 +36,7 @@ from .text.wording import Wording
 
 _DRAIN: Final = 1.0
 _LAST_OUTPUT: Final = 0.3
+_LAST_SYNC: Final = 5.0
 _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 
@@ -69,9 +71,7 @@ async def run(
 ) -> int:
     stderr = Stderr(timestamps=args.timestamps)
     if args.verbose:
-        logger = logging.getLogger("chatterd_trio")
-        logger.setLevel(logging.DEBUG)
-        logger.addHandler(stderr)
+        stderr.show_trace()
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     hang_up = () if under_nohup and tls is None else (signal.SIGHUP,)
     with trio.open_signal_receiver(*_SIGNALS, *hang_up) as signals, Notifier() as notifier:
@@ -79,12 +79,9 @@ async def run(
             try:
                 endpoint = await stack.enter_async_context(block)
             except OSError as error:
-                reason = (
-                    os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-                )
-                raise Failure(f"cannot listen on {args.addr}: {reason or error}") from None
+                raise cannot_listen(args.addr, error) from None
             daemon = _Daemon(args, endpoint, tls, stderr, notifier)
-            await daemon.prepare()
+            await daemon.prepare(stack)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(stderr.run)
                 if problems := await daemon.run(signals):
@@ -121,7 +118,7 @@ class _Daemon:
         self._collector = Collector()
         self._extras: list[Callable[[], Awaitable[None]]] = [notifier.feed_watchdog]
 
-    async def prepare(self) -> None:
+    async def prepare(self, stack: contextlib.AsyncExitStack) -> None:
         args, endpoint, stderr = self._args, self._endpoint, self._stderr
         wording = Wording(args.name, args.peer.rpartition("@")[0] if args.peer else None)
         self._front: Front
@@ -131,6 +128,12 @@ class _Daemon:
             self._front = open_screen(args, endpoint, wording, stderr, self._observe)
         else:
             self._front = Pipes(args, endpoint, self._transfer, wording, stderr, self._observe)
+        if args.expose or args.forward:
+            from .tunnels.ports import Ports
+
+            ports = Ports(args, endpoint, stderr)
+            await ports.bind(stack)
+            self._extras.append(ports.run)
         if args.metrics:
             server = metrics.MetricsServer(endpoint)
             stderr.say(f"metrics at http://{await server.bind(args.metrics)}/metrics")
@@ -158,9 +161,23 @@ class _Daemon:
             nursery.cancel_scope.cancel()
         if not (self._has_quit or self._problems):
             self._problems += self._transfer.problems(is_stopped=self._first_signal.is_set())
-        if unconfirmed := endpoint.statistics().unconfirmed_messages + front.count_unsent():
-            self._problems.append(f"{lines(unconfirmed)} unconfirmed")
+        unconfirmed, unsent = endpoint.statistics().unconfirmed_messages, front.count_unsent()
+        if unconfirmed and await self._is_spooled():
+            self._stderr.say(f"{lines(unconfirmed)} safe in the spool, for the next run to send")
+            if self._transfer.is_whole:
+                self._problems.append("not everything was confirmed")
+        else:
+            unsent += unconfirmed
+        if unsent:
+            self._problems.append(f"{lines(unsent)} unconfirmed")
         return self._problems
+
+    async def _is_spooled(self) -> bool:
+        if self._endpoint.spool is not None:
+            with trio.move_on_after(_LAST_SYNC), contextlib.suppress(StateError):
+                await self._endpoint.sync()
+                return True
+        return False
 
     async def _wind_down(self) -> None:
         endpoint, front = self._endpoint, self._front
@@ -172,7 +189,8 @@ class _Daemon:
                 contextlib.suppress(trio.ClosedResourceError, UnconfirmedError),
             ):
                 await front.send_rest()
-                await endpoint.flush()
+                if endpoint.spool is None or self._links:
+                    await endpoint.flush()
         if not self._shown.is_set():
             await first_of(front.abandon, self._second_signal.wait)
         await endpoint.abandon()
@@ -226,6 +244,9 @@ class _Daemon:
                 self._count_links(+1)
             case Disconnected():
                 self._count_links(-1)
+            case Unsupported(peer) if isinstance(self._endpoint, Connector):
+                self._problems.append(f"{peer.name} cannot take followed files: upgrade it")
+                self._running.cancel()
             case GaveUp(after) if not self._transfer.is_whole:
                 self._problems.append(f"gave up after {round(after * 1000)}ms without a link")
 

@@ -11,10 +11,13 @@ role, *_role                  what differs between a connector and a listener
 absences, succession          a peer that is away, and one that has restarted
 return_wait                   the end of a single link
 room, roll                    the relay, and who is present
-link                          what outlives a connection: a feed and an intake
+link                          what outlives a connection: a feed, an intake and a trunk of channels
+channels/                     runs of bytes beside the messages, each with its own credit
+streams, sources              what they carry: connections, and the lines of followed files
 
 The way out:
-outgoing, batching            from sends to records
+outgoing, batching, numbering from sends to records, and their tags
+spool/                        with a state directory, what keeps them
 members, log, backlog         who is owed what
 audience, backpressure        who is woken for it, and who must wait
 feed, outbox                  one link's part
@@ -22,6 +25,7 @@ flush, losses                 waiting for confirmation
 
 The way in:
 incoming, inbox               from all links to the user
+delivery, inlet, repeats      a record on that way, its channel, and whether it has come before
 fairness, receipts            whose turn it is there; confirmations by hand
 intake, pool, pace            one link's part, and its credit
 confirm_delay, second_look    when a confirmation may wait; when a deadline may

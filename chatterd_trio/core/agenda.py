@@ -11,7 +11,7 @@ class Agenda:
 
     def __init__(self) -> None:
         self.news: dict[Link, None] = {}
-        self.relieved: dict[Link, None] = {}
+        self.relieved: dict[Link | None, None] = {}
         self._later: dict[Link, None] = {}
         self.due_at = math.inf
 
@@ -33,14 +33,14 @@ class Agenda:
         self.news |= self._later
         self._later, self.due_at = {}, math.inf
 
-    def relieve(self, link: Link) -> None:
-        """Senders that wait may get further now, because of that link."""
+    def relieve(self, link: Link | None) -> None:
+        """Senders that wait may get further now, because of that link, or of the spool."""
         self.relieved[link] = None
 
     def take_news(self) -> dict[Link, None]:
         news, self.news = self.news, {}
         return news
 
-    def take_relieved(self) -> dict[Link, None]:
+    def take_relieved(self) -> dict[Link | None, None]:
         relieved, self.relieved = self.relieved, {}
         return relieved

@@ -60,6 +60,10 @@ class Backpressure:
             return Bound.JOINT
         return None
 
+    def line(self, target: Link | None) -> Link | None:
+        """Whose relief a sender waits for."""
+        return target and target.last_heir
+
     def make_space(self, obstacle: Obstacle, target: Link | None, now: float) -> float:
         """Drop the peers that may be dropped. Returns when it is worth trying again."""
         members = self._members
@@ -91,7 +95,7 @@ class Backpressure:
     def make_shared_space(self, now: float) -> float:
         """Like `make_space`, for the shared log alone."""
         log = self._members.log
-        while not self.has_shared_space:
+        while log.lag() >= self._members.shared_window:
             slowest = log.slowest()
             assert slowest is not None
             if (due := self._drop_when_due(slowest, now)) > now:
@@ -109,7 +113,7 @@ class Backpressure:
             members.drop(link, DropReason.LEFT)
             return now
         others = (each for each in members.connected if each is not link)
-        if not any(other.phase is LinkPhase.LINKED for other in others):
+        if not any(other.phase is LinkPhase.LINKED and not other.peer.guest for other in others):
             return math.inf
         oldest = link.feed.oldest
         due = max(link.progress_at, oldest.at if oldest else now) + self._stall

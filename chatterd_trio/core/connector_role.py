@@ -8,10 +8,20 @@ from ..wire import records
 from ..wire.control import NO_SECRET, Feature, Greeting, Resume
 from ..wire.frames import to_text
 from ..wire.records import Record
-from .events import Change, DialFailed, Finished, Incomplete, Presence, Reason, RoomRestarted
+from .delivery import Delivery
+from .events import (
+    Change,
+    DialFailed,
+    Finished,
+    Incomplete,
+    Presence,
+    Reason,
+    RoomRestarted,
+    StateReused,
+)
 from .identity import Identity
-from .inbox import Delivery, Inbox
-from .link import Link, LinkPhase
+from .inbox import Inbox
+from .link import Link, LinkPhase, is_reused
 from .members import Members
 from .peer import Peer
 from .return_wait import ReturnWait
@@ -41,6 +51,7 @@ class ConnectorRole:
         peer_name: str,
         fast_redial: bool,
         is_secure: bool,
+        keep_absent: float,
         now: float,
     ) -> None:
         self._terms = terms
@@ -52,6 +63,8 @@ class ConnectorRole:
         self.link = members.new_link(Peer(peer_name), identity.new_secret(), now)
         self._peers = {self.link.peer}
         self._return_wait = ReturnWait(linger=terms.linger, unfinished=math.inf)
+        self._keep_absent = keep_absent
+        self._streams_end_at = math.inf
         self._is_in_room = False
         self._is_expected = False  # a listener knows this link, and has not said goodbye
         self.is_done = False
@@ -65,6 +78,9 @@ class ConnectorRole:
     def target(self, peer: Peer | None, now: float) -> Link:
         if peer is not None and peer not in self._peers:
             raise KeyError(peer)
+        return self.link
+
+    def named(self, name: str) -> Link | None:
         return self.link
 
     def count_redial(self) -> None:
@@ -108,7 +124,7 @@ class ConnectorRole:
         self._return_wait.cancel()
 
     def resume(self, link: Link, greeting: Greeting, theirs: Resume, now: float) -> Resumed:
-        self._is_expected = True
+        self._is_expected, self._streams_end_at = True, math.inf
         if link.id is None or theirs.secret != link.peer_secret:
             self._meet_stranger(greeting, theirs.secret)
             return Resumed(self._members.start_over(link, now))
@@ -122,7 +138,11 @@ class ConnectorRole:
         link = self.link
         if self._is_cut_short or (self._once and link.finished):
             raise IncompleteError("the sender restarted in mid-transfer")
-        if self._is_in_room and link.id != (greeting and greeting.id):
+        lineage = greeting and greeting.lineage
+        if is_reused(lineage, link.lineage):
+            self._inbox.post(StateReused(link.peer))
+        is_same = lineage and link.lineage and lineage.id == link.lineage.id
+        if self._is_in_room and link.id != (greeting and greeting.id) and not is_same:
             self._inbox.post(RoomRestarted(link.peer))
         self._is_in_room = False
         link.meet(greeting, secret)
@@ -152,6 +172,7 @@ class ConnectorRole:
 
     def hear_goodbye(self, link: Link, now: float, *, is_incomplete: bool) -> None:
         self._is_expected = False
+        link.trunk.reset_all("the peer has left")
         if is_incomplete:
             # Any other connector keeps its lines for a listener that will take the rest.
             self.is_done |= self._members.has_ended or Feature.WILL_FINISH in self._terms.features
@@ -166,6 +187,9 @@ class ConnectorRole:
     def detached(self, link: Link, reason: Reason, now: float, *, heard_at: float) -> None:
         if link.phase is LinkPhase.LINKED:
             link.move_to(LinkPhase.ABSENT)
+        if len(link.trunk):
+            self._streams_end_at = min(self._streams_end_at, now + self._keep_absent)
+            self.due_at = min(self.due_at, self._streams_end_at)
         if self._once:
             self.is_done |= link.peer.plain
             self._return_wait.begin(link, now)
@@ -179,7 +203,10 @@ class ConnectorRole:
 
     def advance(self, now: float) -> None:
         self.is_done |= self._return_wait.has_run_out(self.link, now)
-        self.due_at = self._return_wait.due_at
+        if now >= self._streams_end_at:
+            self._streams_end_at = math.inf
+            self.link.trunk.reset_all("the peer was away for too long")
+        self.due_at = min(self._return_wait.due_at, self._streams_end_at)
 
     # Closing
 

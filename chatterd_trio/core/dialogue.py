@@ -7,19 +7,21 @@ the JOIN has been read, by which time a chatterd-trio peer is nearly always know
 from typing import Any, Final
 
 from ..wire import frames, records
-from ..wire.control import Greeting, Resume, Start
+from ..wire.control import Feature, Greeting, Resume, Start
 from ..wire.frames import ProtocolError, to_text
 from ..wire.records import Record
 from .events import Gap, Incomplete, Midstream, Reason, Resending
 from .flow import Flow
 from .identity import Identity
-from .inbox import Delivery, Inbox
+from .inbox import Inbox
 from .incoming import Incoming
 from .link import Link
 from .members import Members
 from .plain_flow import PlainFlow
 from .role import IncompleteError, RefusedError, Role
 from .session import Phase, Session
+from .sources import Sources
+from .streams import Streams
 from .switchboard import Switchboard
 from .terms import Terms
 
@@ -36,7 +38,11 @@ class Dialogue:
         members: Members,
         incoming: Incoming,
         inbox: Inbox,
+        sources: Sources,
+        streams: Streams,
     ) -> None:
+        self._sources = sources
+        self._streams = streams
         self._terms = terms
         self._own_id = identity.id
         self._role = role
@@ -75,6 +81,7 @@ class Dialogue:
         if not link.finished:
             self._inbox.post(Incomplete(link.peer, why), link)
         session.stop_exchange()
+        link.trunk.disconnect()
         self._switchboard.part(session, Reason.CLOSED, "", now, why=why.encode())
         self.has_given_up = True
 
@@ -112,7 +119,7 @@ class Dialogue:
             link = self._link_of(session, now)
             self._report_repeats(link, self._role.take_plain(link, now))
             session.begin(PlainFlow(link))
-            self._members.review(link)
+            self._members.meet(link)
         elif greeting.id == self._own_id:
             raise ProtocolError("it is not a peer: our own greeting came back")
         else:
@@ -142,11 +149,19 @@ class Dialogue:
         start, repeats = role.resume(link, greeting, theirs, now)
         session.begin(Flow(link, credit=theirs.credit, now=now))
         switchboard.send(session, role.answer(link) + start.encode())
+        if not role.dials:
+            self._connect_trunk(session, link)
         if announced is None:
             self._say_message(session)
         self._report_repeats(link, repeats)
         self._incoming.settle(link)
-        self._members.review(link)
+        self._members.meet(link)
+
+    def _connect_trunk(self, session: Session, link: Link) -> None:
+        """A connector waits for START. A listener that has had its ROLL is so sure of an echo."""
+        if Feature.CHANNELS in link.features and not link.trunk.is_connected:
+            self._switchboard.send(session, link.trunk.connect())
+            self._members.meet(link)
 
     def _link_of(self, session: Session, now: float) -> Link:
         if (link := session.link) is None:
@@ -170,10 +185,10 @@ class Dialogue:
         self._deliver(self._link_of(session, now), record, is_credited=False)
 
     def _deliver(self, link: Link, record: Record, *, is_credited: bool) -> None:
-        self._incoming.count(record, is_credited=is_credited)
         # Only a room may speak for others.
         sender = to_text(record.speaker) if record.speaker and self._role.dials else link.peer.name
-        self._role.deliver(Delivery(link, sender, record, is_credited=is_credited))
+        for each in self._incoming.admit(link, link.inlet, sender, record, is_credited=is_credited):
+            self._role.deliver(each)
 
     def _on_exchange(
         self, session: Session, flow: Flow, kind: int, payloads: list[Any], now: float
@@ -193,8 +208,14 @@ class Dialogue:
                 self._switchboard.touch(session)
         elif kind == frames.BYE:
             self._on_goodbye(session, link, payloads[0], now)
+        elif kind > frames.REFUSE and link.trunk.is_connected:
+            self._on_channel(link, kind, payloads)
+            if link.trunk.has_output:
+                self._switchboard.touch(session)
         elif not session.is_open:
             pass
+        elif kind == frames.DATA and link.trunk.takes_data:
+            link.trunk.on_data(payloads)
         elif kind == frames.DATA:
             for record in flow.data(payloads, now):
                 if record.count:
@@ -207,8 +228,25 @@ class Dialogue:
         elif kind == frames.START:
             for payload in payloads:
                 self._on_start(link, flow, Start.parse(payload))
+            self._connect_trunk(session, link)
             self._incoming.settle(link)
             self._switchboard.touch(session)
+
+    def _on_channel(self, link: Link, kind: int, payloads: list[bytes]) -> None:
+        trunk = link.trunk
+        for payload in payloads:
+            if kind == frames.SELECT:
+                trunk.on_select(payload)
+            elif kind == frames.STATUS:
+                trunk.on_status(payload)
+            elif kind == frames.RESET:
+                trunk.on_reset(payload)
+            elif kind == frames.ROLL:
+                trunk.on_roll(payload)
+            elif kind == frames.OPEN and (channel := trunk.on_open(payload)):
+                (self._sources.open if channel.opening.origin else self._streams.arrive)(
+                    link, channel
+                )
 
     def _on_start(self, link: Link, flow: Flow, start: Start) -> None:
         if start.fresh and start.messages and not link.intake.started:
@@ -217,7 +255,9 @@ class Dialogue:
                     "the receiver restarted in mid-transfer, and takes only a whole one:"
                     f" {start.messages} lines went to the one before"
                 )
-            if not self._role.dials or link.peer.will_finish:
+            # Between processes that keep a state, a restart is only a long cut.
+            is_stored = self._terms.lineage or (link.lineage and link.lineage.run > 1)
+            if (not self._role.dials or link.peer.will_finish) and not is_stored:
                 self._inbox.post(Midstream(link.peer, start.messages), link)
         if missed := flow.start(start):
             if not self._role.dials:
@@ -226,6 +266,7 @@ class Dialogue:
 
     def _on_goodbye(self, session: Session, link: Link, why: bytes, now: float) -> None:
         session.stop_exchange()
+        link.trunk.disconnect()
         if why:
             self._inbox.post(Incomplete(link.peer, to_text(why[:_LONGEST_REASON])), link)
         self._role.hear_goodbye(link, now, is_incomplete=bool(why))

@@ -45,16 +45,48 @@ class Change(enum.StrEnum):
     TIMED_OUT = enum.auto()
 
 
+class Origin(NamedTuple):
+    """Where messages were numbered: one process's sends to one target, or one file that it read."""
+
+    id: bytes = b""
+    source: str | None = None
+
+
 class Message(NamedTuple):  # which is the quickest frozen object to make
-    """`sender` is the peer's name, or in a room the speaker's."""
+    """`sender` is the peer's name, or in a room the speaker's. It compares by its first three."""
 
     peer: Peer
     sender: str
     data: bytes
+    origin: Origin = Origin()
+    number: int = 0
 
     @property
     def text(self) -> str:
+        """Its data as UTF-8, with U+FFFD for what is not."""
         return self.data.decode(errors="replace")
+
+    @property
+    def id(self) -> str:
+        """The same for every repeat of this message, and for no other message."""
+        return f"{self.origin.id.hex()}-{self.number}"
+
+    @property
+    def source(self) -> str | None:
+        """The name of the followed file that it is a line of."""
+        return self.origin.source
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple) and self[:3] == other[:3]
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self[:3])
+
+    def __repr__(self) -> str:
+        return f"Message(peer={self.peer!r}, sender={self.sender!r}, data={self.data!r})"
 
     def confirm(self) -> None:
         """With `confirm="manual"`: it has been dealt with. Any task or thread may call this."""
@@ -68,15 +100,16 @@ class _MessageToConfirm(Message):
     def confirm(self) -> None:
         self._confirm(self._index, self._index + 1)
 
-    def __repr__(self) -> str:
-        return repr(Message(*self))
-
 
 new_message = functools.partial(tuple.__new__, Message)
 
 
-def each_message(peer: Peer, sender: str, messages: Iterable[bytes]) -> Iterator[Message]:
-    return map(new_message, zip(itertools.repeat(peer), itertools.repeat(sender), messages))
+def each_message(
+    peer: Peer, sender: str, messages: Iterable[bytes], origin: Origin, number: int
+) -> Iterator[Message]:
+    same = itertools.repeat
+    fields = same(peer), same(sender), messages, same(origin), itertools.count(number)
+    return map(new_message, zip(*fields, strict=False))
 
 
 @attrs.frozen
@@ -87,9 +120,20 @@ class Batch:
     sender: str
     _record: records.Record = attrs.field(repr=False)
     _confirm: Confirm | None = attrs.field(default=None, repr=False, eq=False)
+    origin: Origin = attrs.field(default=Origin(), repr=False)
 
     def __len__(self) -> int:
         return self._record.count
+
+    @property
+    def number(self) -> int:
+        """That of its first message, within its origin."""
+        return self._record.number
+
+    @property
+    def source(self) -> str | None:
+        """The name of the followed file that these are lines of."""
+        return self.origin.source
 
     @property
     def messages(self) -> list[bytes]:
@@ -108,12 +152,12 @@ class Batch:
     def each(self) -> Iterator[Message]:
         """Its messages, as iterating over the endpoint would have given them."""
         if self._confirm is None:
-            return each_message(self.peer, self.sender, self.messages)
+            return each_message(self.peer, self.sender, self.messages, self.origin, self.number)
         return map(self._to_confirm, itertools.count(), self.messages)
 
     def _to_confirm(self, index: int, data: bytes) -> Message:
         assert self._confirm is not None
-        message = _MessageToConfirm(self.peer, self.sender, data)
+        message = _MessageToConfirm(self.peer, self.sender, data, self.origin, self.number + index)
         message._confirm, message._index = self._confirm, index
         return message
 
@@ -122,7 +166,7 @@ class Batch:
             assert self._confirm is not None
             self._confirm(skipped + start, skipped + stop)
 
-        return Batch(self.peer, self.sender, self._record.after(skipped), confirm_rest)
+        return Batch(self.peer, self.sender, self._record.after(skipped), confirm_rest, self.origin)
 
     def confirm(self) -> None:
         """With `confirm="manual"`: all have been dealt with. Any task or thread may call this."""
@@ -268,6 +312,43 @@ class Presence:
     names: tuple[str, ...]
 
 
+@attrs.frozen
+class Recovered:
+    """Earlier processes left `count` messages in the state directory, which are now being sent.
+
+    `is_copy` says that it is not the directory that they used, but a copy or a backup of it.
+    """
+
+    count: int
+    is_copy: bool
+
+
+@attrs.frozen
+class StateReused:
+    """The peer's state directory is one that we have seen further on: a copy, or a backup."""
+
+    peer: Peer
+
+
+@attrs.frozen
+class StateFailing:
+    """The state directory cannot be written. It is tried every second, and senders wait."""
+
+    reason: str
+
+
+@attrs.frozen
+class StateWorking:
+    """It can be written again."""
+
+
+@attrs.frozen
+class Unsupported:
+    """The peer is too old, or plain, for the lines of followed files. They stay in the spool."""
+
+    peer: Peer
+
+
 Notice = (
     Listening
     | Connecting
@@ -287,6 +368,11 @@ Notice = (
     | Skipped
     | Gap
     | Presence
+    | Recovered
+    | StateReused
+    | StateFailing
+    | StateWorking
+    | Unsupported
     | WallStepped
     | Suspended
 )

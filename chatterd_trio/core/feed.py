@@ -46,7 +46,6 @@ class _Start(NamedTuple):
 class Feed:
     __slots__ = (
         "_cursor",
-        "_is_held",
         "_joined",
         "_log",
         "_missed",
@@ -58,8 +57,11 @@ class Feed:
         "_start",
         "confirmed_offset",
         "confirmed_serial",
+        "confirmed_total",
         "dropped_for",
         "has_confirmed_end",
+        "is_held",
+        "jumps_after_drops",
         "offered",
         "outbox",
         "private_bytes",
@@ -79,10 +81,11 @@ class Feed:
         self._start = _Start(log.last_order, log.end.messages, 0)
         self._own_ahead = 0  # messages behind the cursor that the peer said itself
         self._missed = 0
-        self._is_held = False
+        self.is_held = False
         self._other_cost = self.private_cost = self.private_messages = self.private_bytes = 0
         # Serials of our own broadcasts: the first that it was not offered, and has not confirmed.
         self.offered = self.confirmed_serial = self.confirmed_offset = 0
+        self.confirmed_total = self.jumps_after_drops = 0  # by which a spool follows it
         self.repeats = 0  # of the backlog that it began with, what had been sent to others
         self.dropped_for: DropReason | None = None
         self.has_confirmed_end = False
@@ -112,7 +115,7 @@ class Feed:
 
     @property
     def _flows(self) -> bool:
-        if self.dropped_for or self._missed or self._is_held:
+        if self.dropped_for or self._missed or self.is_held:
             return False
         return bool(self._queue or self._unread) or not self.awaits_receipt_of_notice
 
@@ -209,7 +212,7 @@ class Feed:
             self._insert(other.private_entries())
 
     def hold(self, is_held: bool) -> None:
-        self._is_held = is_held
+        self.is_held = is_held
 
     # Emptying
 
@@ -261,8 +264,10 @@ class Feed:
 
     def confirm(self, received: int, confirmed: int) -> int:
         """See Outbox.confirm. Returns the cost that is let go."""
-        outbox, freed = self.outbox, 0
-        for entry in outbox.confirm(received, confirmed):
+        outbox, freed, before = self.outbox, 0, self.outbox.confirmed
+        released = outbox.confirm(received, confirmed)
+        self.confirmed_total += outbox.confirmed - before
+        for entry in released:
             freed += entry.record.cost
             if entry.serial >= 0:
                 self._reach(entry, entry.record.count)
@@ -320,6 +325,10 @@ class Feed:
         self._other_cost = self.private_cost = self.private_messages = self.private_bytes = 0
         self.dropped_for = reason
 
+    def miss(self, count: int) -> None:
+        """So many messages that it was owed are gone from the spool."""
+        self._missed += count
+
     def drop_private(self) -> None:
         """Only for a peer that will not resume, since the stream is numbered anew."""
         self.rewind()
@@ -333,14 +342,16 @@ class Feed:
     @property
     def can_jump(self) -> bool:
         """Whether there is a gap, and the peer has dealt with all before it."""
-        return (self.dropped_for is not None or self._missed > 0) and self.outbox.is_drained
+        has_gap = self.dropped_for is not None or self._missed > 0
+        return has_gap and self.outbox.is_drained and not self.is_held
 
-    def jump(self, backlog: Backlog | None) -> tuple[Start, int]:
+    def jump(self, backlog: Backlog | None, *, is_window: bool) -> tuple[Start, int]:
         """Announce the gap, and return its size. A dropped feed begins again with the backlog."""
         missed = self._missed
         if self.dropped_for:
             missed = max(self._gap - (backlog.unconfirmed if backlog else 0), 0)
-            self.dropped_for = None
+            missed *= not is_window  # what a window on a spool lets go of is still there
+            self.dropped_for, self.jumps_after_drops = None, self.jumps_after_drops + 1
             self.begin(backlog or Backlog())
         self._missed = 0
         return self.outbox.jump(missed), missed

@@ -77,6 +77,7 @@ class Flow:
             round_trip = (stamp - echo) / 1e6
             if self.round_trip is None or round_trip < self.path_round_trip:
                 self.path_round_trip = round_trip
+                self._link.trunk.note_round_trip(round_trip)
             self.round_trip = round_trip
         if self._arrived < arrived <= self._sent:
             self._arrived = arrived
@@ -94,7 +95,7 @@ class Flow:
 
     @property
     def has_output(self) -> bool:
-        if self._told is None and self._started:
+        if (self._told is None and self._started) or self._link.trunk.has_output:
             return True
         return self._link.feed.has_unsent and not self._limit == self._sent < self._want
 
@@ -103,7 +104,10 @@ class Flow:
 
         With `probe`, a CONFIRM goes even if it has no news, for the round-trip time.
         """
-        link, size = self._link, 0
+        link, size, trunk = self._link, 0, self._link.trunk
+        if probe:
+            trunk.beat()
+        share = budget // 2 if trunk.has_output else budget
         is_asking = self._limit == self._sent < self._want
         if budget and not is_asking and (unsent := link.feed.top_up(self._piece_size)):
             size = self._limit - self._sent
@@ -111,8 +115,8 @@ class Flow:
                 self._want = self._sent + unsent
             else:
                 size = unsent
-            if size > budget:
-                size = budget
+            if size > share:
+                size = share
             self._sent += size
         news = link.intake.news(self._want)
         if self._started and (size or probe or news != self._told):
@@ -121,9 +125,11 @@ class Flow:
             # The echo moves on by the time that we held it, which leaves only the path's delay.
             echo = 0 if self._peer_offset is None else (stamp + self._peer_offset) % (1 << 64)
             control += encode_confirm(*news, stamp, echo)
+        pieces: list[Piece] = [control] if control else []
         if size:
-            return frames.frame_data(link.feed.outbox.take(size), size, after=control)
-        return [control] if control else []
+            control += trunk.select_messages()
+            pieces = frames.frame_data(link.feed.outbox.take(size), size, after=control)
+        return pieces + trunk.next_frames(budget - size) if trunk.has_output else pieces
 
     def forget_want(self) -> None:
         """The stream has jumped, so what we asked for is not what comes next."""

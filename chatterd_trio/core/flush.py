@@ -5,15 +5,26 @@ if it is owed something that no other peer can confirm.
 """
 
 import math
+from typing import Protocol
 
 from .link import Link, LinkPhase
 from .losses import Unconfirmed
 from .members import Members
 
 
-class Flush:
-    """Of all that the members have been given; with `to_end`, of the end of input too."""
+class Flush(Protocol):
+    """Of all that has been sealed so far, and perhaps of the end of input too."""
 
+    def is_done(self) -> bool: ...
+
+    def progress_at(self) -> float:
+        """When a peer that it waits for last took anything."""
+
+    def conclude(self) -> Unconfirmed | None:
+        """What is lost, and if it is not done, what it still waits for. None means all is well."""
+
+
+class MemoryFlush:
     def __init__(self, members: Members, *, to_end: bool = False) -> None:
         self._members = members
         self._to_end = to_end
@@ -32,12 +43,10 @@ class Flush:
         return not self._links
 
     def progress_at(self) -> float:
-        """When a peer that it waits for last took anything."""
         links = [*self._awaited(), *(self._members.connected if self._awaits_anyone else ())]
         return max((link.progress_at for link in links), default=-math.inf)
 
     def conclude(self) -> Unconfirmed | None:
-        """What is lost, and if it is not done, what it still waits for. None means all is well."""
         members, is_done = self._members, self.is_done()
         members.give_up_on_departed()
         members.losses.mark_reported()

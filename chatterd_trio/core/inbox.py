@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Final
 
-from ..wire.records import Record
+from .delivery import Dealt, Delivery
 from .events import (
     Batch,
     DialFailed,
@@ -40,37 +40,8 @@ _NEVER_DISCARDED: Final = (Gap, GaveUp, Incomplete)
 # What the user takes at once is what a newcomer waits behind, so a crowd is served in small parts.
 _BATCH_COST: Final = 1 << 20
 _CROWDED_BATCH_COST: Final = 256 << 10
-_MESSAGE_WEIGHT: Final = (
-    32  # in turns, a message counts so many bytes more: its prefix, or the like
-)
 _BATCH_EVENTS: Final = 4096
 _NO_MESSAGES: Final[Iterator[Message]] = iter(())
-
-
-class Delivery:
-    """A record on its way to the user. One that came in MSG frames is not `credited`."""
-
-    __slots__ = ("confirmed", "is_credited", "link", "peer", "record", "sender", "taken", "weight")
-
-    def __init__(self, link: Link, sender: str, record: Record, *, is_credited: bool) -> None:
-        self.link = link
-        self.peer = link.peer
-        self.sender = sender
-        self.record = record
-        self.is_credited = is_credited
-        self.taken = self.confirmed = 0
-        self.weight = record.cost + _MESSAGE_WEIGHT * record.count
-
-    def take_up_to(self, taken: int) -> None:
-        self.taken = taken
-
-    def confirm(self, count: int) -> int:
-        """Returns the cost that is freed."""
-        self.confirmed += count
-        return self.record.cost if self.confirmed == self.record.count else 0
-
-
-Dealt = tuple[Delivery, int, int]  # so many of its messages were confirmed, which frees so much
 
 
 class Inbox:
@@ -123,10 +94,14 @@ class Inbox:
             return item
         item.take_up_to(1)
         self._taken.append(item)
-        if item.record.count == 1:
-            return new_message((item.peer, item.sender, item.record.messages()[0]))
-        self._current, self._rest = item, iter(item.record.messages())
-        self.messages = each_message(item.peer, item.sender, self._rest)
+        record, series = item.record, item.series
+        if record.count == 1:
+            data = record.messages()[0]
+            return new_message((item.peer, series.sender, data, series.origin, record.number))
+        self._current, self._rest = item, iter(record.messages())
+        self.messages = each_message(
+            item.peer, series.sender, self._rest, series.origin, record.number
+        )
         self.is_within_batch = True
         return next(self.messages)
 
@@ -134,7 +109,8 @@ class Inbox:
         events: list[Batch | Notice] = []
         for item in self.pop_some(begun=self._put_current_aside()):
             if isinstance(item, Delivery):
-                events.append(Batch(item.peer, item.sender, item.record.after(item.taken)))
+                series, rest = item.series, item.record.after(item.taken)
+                events.append(Batch(item.peer, series.sender, rest, None, series.origin))
                 if not (self._taken and self._taken[-1] is item):
                     self._taken.append(item)
                 item.take_up_to(item.record.count)

@@ -7,13 +7,17 @@ no credit, so a reader that brings them stops while there are too many.
 from collections import OrderedDict
 from typing import Final
 
+from ..wire.control import Feature
 from ..wire.records import Record
 from .agenda import Agenda
-from .events import Notice
-from .inbox import Dealt, Delivery, Inbox
+from .delivery import Dealt, Delivery, Series
+from .events import DropReason, Midstream, Notice, Origin
+from .inbox import Inbox
+from .inlet import Inlet
 from .link import Link
 from .pool import Pool
 from .receipts import Receipts
+from .repeats import Repeats
 from .terms import Terms
 
 _MAX_OVERFILL: Final = 64 << 20
@@ -21,8 +25,11 @@ _MAX_UNTOLD: Final = 64 << 10
 
 
 class Incoming:
-    def __init__(self, terms: Terms, inbox: Inbox, agenda: Agenda) -> None:
+    def __init__(self, terms: Terms, inbox: Inbox, agenda: Agenda, repeats: Repeats) -> None:
         self._buffer_bytes = terms.buffer_bytes
+        self._is_exact = Feature.EXACTLY_ONCE in terms.features
+        self.repeats = repeats
+        self.freed: list[tuple[Link, Inlet, int, int]] = []  # lines and bytes, for `sources`
         self._inbox = inbox
         self._receipts = Receipts()
         self.pool = Pool(terms)
@@ -46,11 +53,32 @@ class Incoming:
         """Each peer may bring a little, whatever is waiting, so those that come and go add up."""
         return max(self._uncredited - self._buffer_bytes, self.pool.overdraft) >= _MAX_OVERFILL
 
-    def count(self, record: Record, *, is_credited: bool) -> None:
-        self.messages += record.count
-        self.bytes += len(record.body)
+    def admit(
+        self, link: Link, inlet: Inlet, sender: str, record: Record, *, is_credited: bool
+    ) -> list[Delivery]:
+        """Returns what is new in the record, for the role to deliver."""
+        channel = inlet.channel
+        if record.origin:
+            series = self.repeats.series(sender, record, channel.opening.name if channel else None)
+        else:
+            link.untagged.tag(record)
+            series = Series(sender, Origin(record.origin), record.number, record.number)
+        cost = len(record.body) if channel else record.cost
+        new = [Delivery(link, inlet, series, record, cost, is_credited)]
+        if record.number < series.high:
+            new = list(self.repeats.sift(new[0]))
+            self._tell(self.repeats.through_gates([]), None)
+        else:
+            if self._is_exact and record.number > series.high and not record.speaker:
+                self._inbox.post(Midstream(link.peer, record.number - series.high), link)
+            series.add(new[0])
+            inlet.count(record.count)
+        for delivery in new:
+            self.messages += delivery.record.count
+            self.bytes += len(delivery.record.body)
         if not is_credited:
-            self._uncredited += record.cost
+            self._uncredited += cost
+        return new
 
     def confirm(self, limit: int | None = None, *, may_wait_from: float | None = None) -> bool:
         """Confirm what the user has taken, or its oldest `limit`. Returns whether there was any.
@@ -73,14 +101,30 @@ class Incoming:
         return items
 
     def confirm_by_hand(self, delivery: Delivery, start: int, stop: int) -> None:
-        self._apply(self._receipts.confirm(delivery, start, stop), None)
+        dealt = self._receipts.confirm(delivery, start, stop)
+        self.repeats.review(delivery.series)
+        self._apply(dealt, None)
+
+    def take_freed(self) -> list[tuple[Link, Inlet, int, int]]:
+        freed, self.freed = self.freed, []
+        return freed
 
     def _apply(self, dealt: list[Dealt], now: float | None) -> None:
+        repeats = self.repeats
+        for delivery, count, _ in dealt:
+            delivery.inlet.count(-count)
+            repeats.review(delivery.series)
+        self._tell(repeats.through_gates(dealt) if repeats.gates else dealt, now)
+
+    def _tell(self, dealt: list[Dealt], now: float | None) -> None:
         for delivery, count, freed in dealt:
+            link = delivery.link
             if not delivery.is_credited:
                 self._uncredited -= freed
                 continue
-            link = delivery.link
+            if delivery.inlet is not link.inlet:
+                self.freed.append((link, delivery.inlet, count, freed))
+                continue
             link.intake.dealt_with(count, freed)
             if freed:
                 self.settle(link)
@@ -91,6 +135,11 @@ class Incoming:
 
     def close(self, link: Link, *, for_good: bool = False) -> None:
         """The link's connection has ended."""
+        link.trunk.disconnect()
+        if for_good:
+            has_expired = link.feed.dropped_for is DropReason.EXPIRED
+            why = "the peer was away for too long" if has_expired else "the peer has left"
+            link.trunk.reset_all(why)
         if link.intake.is_open or for_good:
             link.intake.close(keep_torn=self.pool.can_keep_torn and not for_good)
             self.settle(link)

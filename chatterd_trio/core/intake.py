@@ -97,8 +97,9 @@ class Intake:
         if not keep_torn:
             self._assembler.clear()
 
-    def forget_stream(self) -> None:
+    def forget_stream(self, *, has_tags: bool) -> None:
         """The peer is a new process, which has a stream of its own."""
+        self._assembler.expect_tags(has_tags)
         self.started = self.has_delivered = False
 
     def start(self, at: Start) -> int:

@@ -3,11 +3,16 @@
 import enum
 from typing import Final
 
-from ..wire.control import NO_SECRET, Feature, Greeting, Resume
+from ..wire.control import NO_SECRET, Feature, Greeting, Lineage, Resume
+from .channels.channel import Channel
+from .channels.commons import Commons
+from .channels.trunk import Trunk
 from .confirm_delay import ConfirmDelay
 from .fairness import Lane
 from .feed import Feed
+from .inlet import Inlet
 from .intake import Intake
+from .numbering import Numbering
 from .pace import Pace
 from .peer import Peer
 from .terms import Terms
@@ -40,25 +45,40 @@ class Link:
         "has_had_reprieve",
         "heir",
         "id",
+        "inlet",
         "intake",
         "lane",
+        "lineage",
+        "numbering",
+        "owed_alone",
         "pace",
         "peer",
         "peer_secret",
         "phase",
         "progress_at",
         "secret",
+        "trunk",
+        "untagged",
     )
 
-    def __init__(self, peer: Peer, feed: Feed, terms: Terms, secret: bytes, now: float) -> None:
+    def __init__(
+        self, peer: Peer, feed: Feed, commons: Commons[Channel], secret: bytes, now: float
+    ) -> None:
+        terms = commons.terms
         self.peer = peer
         self.feed = feed
         self.intake = Intake(terms)
+        self.inlet = Inlet()
+        self.trunk = Trunk(commons)
+        self.numbering = Numbering(secret + b"to")  # of messages for this peer alone
+        self.untagged = Numbering(secret + b"from")  # of its own, if it does not number them
+        self.owed_alone: int | None = None  # messages in a spool, of which the feed is a window
         self.lane = Lane()
         self.confirm_delay = ConfirmDelay()
         self.pace = Pace(terms)  # of what the peer confirms
         self.phase = LinkPhase.ANNOUNCED
         self.id: bytes | None = None  # from the peer's greeting
+        self.lineage: Lineage | None = None  # without a state directory, its id and run 0
         self.features = Feature.NONE
         self.secret, self.peer_secret = secret, NO_SECRET
         self.attempt = 0  # the connector's count of connections, which exposes a stale RESUME
@@ -70,6 +90,10 @@ class Link:
     @property
     def tail(self) -> int:
         return self.feed.tail
+
+    @property
+    def is_owed_alone(self) -> bool:
+        return bool(self.feed.private_cost if self.owed_alone is None else self.owed_alone)
 
     @property
     def last_heir(self) -> "Link":
@@ -93,11 +117,23 @@ class Link:
         self.move_to(LinkPhase.LINKED)
         self.heir = None
         self.id = greeting and greeting.id
+        self.lineage = greeting and (greeting.lineage or Lineage(greeting.id, 0, greeting.id))
         self.features = greeting.features if greeting else Feature.NONE
         self.peer._learn(greeting and greeting.features)
         if greeting is None or secret != self.peer_secret:
             self.peer_secret, self.finished = secret, False
-            self.intake.forget_stream()
+            self.intake.forget_stream(has_tags=Feature.TAGS in self.features)
+            self.feed.outbox.send_tags(Feature.TAGS in self.features)
+            self.trunk.forget_peer()
+
+    def restore(self, lineage: Lineage) -> None:
+        """It stands for a peer of an earlier process, until that peer comes as its heir."""
+        self.move_to(LinkPhase.LINKED)
+        self.move_to(LinkPhase.ABSENT)
+        self.lineage = lineage
+
+    def count_owed_alone(self, messages: int) -> None:
+        self.owed_alone = messages
 
     def count_attempt(self, attempt: int) -> None:
         self.attempt = attempt
@@ -108,6 +144,7 @@ class Link:
     def retire(self, heir: "Link | None") -> None:
         self.move_to(LinkPhase.RETIRED)
         self.heir = heir
+        self.trunk.reset_all("the peer restarted" if heir else "the peer has left")
 
     def note_progress(self, now: float, *, is_reprieve: bool = False) -> None:
         self.progress_at, self.has_had_reprieve = now, is_reprieve
@@ -121,3 +158,10 @@ class Link:
         echo = self.peer_secret if intake.started else NO_SECRET
         position = intake.records, intake.messages, intake.partial, intake.confirmed
         return Resume(self.secret, echo, self.attempt, *position, intake.limit)
+
+
+def is_reused(new: Lineage | None, known: Lineage | None) -> bool:
+    """Whether a process has come from a state directory that we have seen as far on, or further."""
+    if new is None or known is None or new.id != known.id or not new.run:
+        return False
+    return new.run < known.run or (new.run == known.run and new.process != known.process)

@@ -7,14 +7,15 @@ from collections.abc import Iterable
 from typing import Final
 
 from ..wire import records
-from ..wire.control import NO_SECRET, Feature, Greeting, Resume
+from ..wire.control import NO_SECRET, Feature, Greeting, Lineage, Resume
 from ..wire.records import Record
 from .absences import Absences
-from .events import DropReason, Finished, Reason, Rejected, Resending
+from .delivery import Delivery
+from .events import DropReason, Finished, Reason, Rejected, Resending, StateReused
 from .identity import Identity
-from .inbox import Delivery, Inbox
+from .inbox import Inbox
 from .incoming import Incoming
-from .link import Link, LinkPhase
+from .link import Link, LinkPhase, is_reused
 from .members import Members
 from .peer import Peer
 from .return_wait import ReturnWait
@@ -71,6 +72,24 @@ class ListenerRole:
             if isinstance(fate := self._gone[peer], DropReason):
                 return self._members.gone_target(peer, fate, now)
             peer = fate
+        return link
+
+    def named(self, name: str) -> Link | None:
+        latest = self._succession.latest(name)
+        if latest is not None and latest.trunk.is_connected:
+            return latest
+        linked = (link for link in reversed(self._members.connected) if link.peer.name == name)
+        is_met = (link for link in linked if link.phase is LinkPhase.LINKED and not link.peer.guest)
+        return next(is_met, None)
+
+    def restore(self, name: str, lineage: Lineage, now: float) -> Link:
+        """A peer of an earlier process, which is absent until it dials this one."""
+        link = self._members.new_link(Peer(name), self._identity.new_secret(), now)
+        link.restore(lineage)
+        self._links[link.peer] = link
+        self._succession.restore(link)
+        self._absences.add(link, now)
+        self.due_at = self._absences.due_at
         return link
 
     # Arrivals
@@ -165,24 +184,37 @@ class ListenerRole:
         if is_new:
             self._by_id[greeting.id] = link
             return self._begin(link, theirs, now)
-        feed = link.feed
-        return Resumed(feed.resume(theirs) if theirs.echo == link.secret else feed.rewind())
+        if theirs.echo == link.secret:
+            return Resumed(link.feed.resume(theirs))
+        link.trunk.forget_peer()  # it has been with another listener meanwhile
+        return Resumed(link.feed.rewind())
 
     def _begin(self, link: Link, theirs: Resume, now: float) -> Resumed:
         """A first START counts the messages that went to others, so a peer knows if it has all."""
         feed = link.feed
+        if link.peer.guest:
+            self._members.exclude(link)
+            return Resumed(feed.rewind())
+        if (relative := self._succession.relative(link)) and is_reused(
+            link.lineage, relative.lineage
+        ):
+            self._inbox.post(StateReused(link.peer), link)
         if feed.dropped_for:  # it took that long to say who it is
             return Resumed(feed.rewind(base=feed.confirmed_serial))
         if elder := self._succession.arrive(link, now):
             if self._room:
                 self._room.succeed(elder, link)
             outbox = elder.feed.outbox
-            start = feed.rewind(base=outbox.confirmed - outbox.unheard_gap)
-            return Resumed(start, max(feed.repeats, _in_doubt(elder)))
-        if theirs.echo != NO_SECRET and not self._identity.has_issued(theirs.echo):
+            base = outbox.confirmed if elder.id else self._members.heard_from_spool
+            start = feed.rewind(base=base - outbox.unheard_gap)
+            repeats = max(feed.repeats, _in_doubt(elder))
+            return Resumed(start, repeats * (Feature.EXACTLY_ONCE not in link.features))
+        is_of_earlier = theirs.echo != NO_SECRET and not self._identity.has_issued(theirs.echo)
+        if is_of_earlier and self._terms.lineage is None:
             self._members.recall(link)
             return Resumed(feed.rewind())
-        return Resumed(feed.rewind(base=feed.confirmed_serial), feed.repeats)
+        base = feed.confirmed_serial + self._members.heard_from_spool
+        return Resumed(feed.rewind(base=base), feed.repeats)
 
     def attached(self, link: Link) -> None:
         self.is_watchful = True
@@ -208,7 +240,8 @@ class ListenerRole:
     # Departures
 
     def hear_goodbye(self, link: Link, now: float, *, is_incomplete: bool) -> None:
-        if link is self._only_link or (link.finished and not link.feed.private_cost):
+        is_done = link.peer.guest or (link.finished and not link.is_owed_alone)
+        if is_done or link is self._only_link:
             self._forget(link, DropReason.LEFT)
             return
         # It was stopped or has left work undone, and what it is owed is kept for its next process.
@@ -247,7 +280,7 @@ class ListenerRole:
             self._forget(surplus, DropReason.EXPIRED)
 
     def _note_absence(self, link: Link, heard_at: float) -> None:
-        heir = self._succession.leave(link, heard_at)
+        heir = None if link.peer.guest else self._succession.leave(link, heard_at)
         if heir is not None and (repeats := _in_doubt(link) - heir.feed.repeats) > 0:
             self._inbox.post(Resending(heir.peer, repeats), heir)
 
@@ -259,6 +292,8 @@ class ListenerRole:
         while link := self._absences.pop_expired(now):
             self._members.drop(link, DropReason.EXPIRED)
             self._incoming.close(link, for_good=True)
+            if link.peer.guest:
+                self._forget(link, DropReason.EXPIRED)
         if self._only_link is not None and self._return_wait.has_run_out(self._only_link, now):
             self._forget(self._only_link, DropReason.EXPIRED)
         self._succession.advance(now)
@@ -271,7 +306,7 @@ class ListenerRole:
 
     def _forget(self, link: Link, reason: DropReason) -> None:
         self._members.drop(link, reason)
-        link.move_to(LinkPhase.GONE)
+        self._members.let_go(link)
         self._incoming.close(link, for_good=True)
         del self._links[link.peer]
         self._gone[link.peer] = link.last_heir.peer if link.heir else reason

@@ -67,26 +67,13 @@ class Reader(Protocol):
 R = TypeVar("R", bound=Reader)
 
 
-class Log(Generic[R]):
-    def __init__(self, history_bytes: int) -> None:
-        self._history_bytes = history_bytes
-        self._entries: dict[int, Entry] = {}
-        self.first = self.end = Position()
-        self.last_order = 0
-        # Readers by tail. Tails rise, so an item may be stale, and is mended when it is on top.
+class Tails(Generic[R]):
+    """Readers by tail. Tails rise, so an item may be stale, and is mended when it is on top."""
+
+    def __init__(self) -> None:
         self._tails: list[tuple[int, int, R]] = []
         self._tickets: dict[R, int] = {}  # of each reader's one valid item
         self._ticket_numbers = itertools.count()
-
-    def __getitem__(self, number: int) -> Entry:
-        return self._entries[number]
-
-    def since(self, number: int) -> list[Entry]:
-        return list(map(self._entries.__getitem__, range(number, self.end.number)))
-
-    def append(self, entry: Entry) -> None:
-        self._entries[self.end.number] = entry
-        self.end, self.last_order = self.end.behind(entry.record), entry.order
 
     def watch(self, reader: R) -> None:
         """Keep what this reader needs. Call it again if its tail falls."""
@@ -110,6 +97,25 @@ class Log(Generic[R]):
             else:
                 return reader
         return None
+
+
+class Log(Tails[R]):
+    def __init__(self, history_bytes: int) -> None:
+        super().__init__()
+        self._history_bytes = history_bytes
+        self._entries: dict[int, Entry] = {}
+        self.first = self.end = Position()
+        self.last_order = 0
+
+    def __getitem__(self, number: int) -> Entry:
+        return self._entries[number]
+
+    def since(self, number: int) -> list[Entry]:
+        return list(map(self._entries.__getitem__, range(number, self.end.number)))
+
+    def append(self, entry: Entry) -> None:
+        self._entries[self.end.number] = entry
+        self.end, self.last_order = self.end.behind(entry.record), entry.order
 
     def lag(self) -> int:
         """The cost of what the slowest reader has not had confirmed."""

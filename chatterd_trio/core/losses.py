@@ -15,9 +15,10 @@ class Unconfirmed(NamedTuple):
 
     by_peer: dict[Peer | None, list[Record]]
     omitted: int = 0
+    spooled: int = 0  # further ones, which a state directory still has
 
     def __bool__(self) -> bool:
-        return bool(self.by_peer or self.omitted)
+        return bool(self.by_peer or self.omitted or self.spooled)
 
 
 class Lot:

@@ -4,17 +4,22 @@ A link is a member from its JOIN until it is dropped, and again once it has hear
 a member, to be watched by the log and to have a feed that is not dropped are one and the same.
 
 A broadcast goes into the shared log, and stays in the backlog until some member has confirmed it.
+
+With a state directory it is the spool that keeps messages. Each feed is then only a window on what
+its peer is owed, so it is neither inherited nor reported when it is dropped.
 """
 
 from collections import OrderedDict
 from typing import Final
 
 from ..wire import records
-from ..wire.control import NO_SECRET, Start
+from ..wire.control import NO_SECRET, Feature, Start
 from ..wire.records import Record
 from .agenda import Agenda
 from .audience import Audience
 from .backlog import Backlog
+from .channels.channel import Channel
+from .channels.commons import Commons
 from .events import Dropped, DropReason, Resending, Skipped
 from .feed import Feed
 from .inbox import Inbox
@@ -22,7 +27,6 @@ from .link import Link, LinkPhase
 from .log import Entry, Log
 from .losses import Losses
 from .peer import Peer
-from .terms import Terms
 
 # Messages for single peers cannot share memory as broadcasts do, so they have a joint bound.
 PRIVATE_BUFFERS: Final = 8
@@ -31,10 +35,12 @@ _PACED_FROM: Final = 4096  # smaller steps fill no window
 
 class Members:
     def __init__(
-        self, terms: Terms, inbox: Inbox, agenda: Agenda, *, history_bytes: int | None
+        self, commons: Commons[Channel], inbox: Inbox, agenda: Agenda, *, history_bytes: int | None
     ) -> None:
         """`history_bytes` is None for a connector, which shares nothing."""
-        self._terms = terms
+        self._terms = terms = commons.terms
+        self._commons = commons
+        self._has_windows = terms.lineage is not None
         self._inbox = inbox
         self._agenda = agenda
         self._shares = history_bytes is not None
@@ -50,6 +56,8 @@ class Members:
         self.joint_bound = PRIVATE_BUFFERS * terms.buffer_bytes
         self.losses = Losses(2 * self.joint_bound + records.MAX_BODY)
         self.last_order = 0
+        self.meetings = 0  # and partings for good: whenever a wait for a link may be over
+        self.heard_from_spool = 0  # of our own messages for all, what some peer has confirmed
         self.has_ended = self.end_is_heard = False
 
     # Giving them records
@@ -74,6 +82,23 @@ class Members:
             self.losses.add(link.peer, record)
         self._queue(link, entry)
 
+    def show(self, link: Link, record: Record, now: float) -> None:
+        """Put a record from the spool into a link's window."""
+        self._queue(link, Entry(record, self._next_order(), now, True))
+
+    def note_heard_from_spool(self, messages: int) -> None:
+        self.heard_from_spool = messages
+
+    def window_space(self, link: Link) -> int:
+        """Beyond the joint bound, a window takes one record at a time."""
+        if self.private_cost >= self.joint_bound:
+            return int(not link.feed.private_cost)
+        return link.pace.window - link.feed.private_cost
+
+    def announce_gap(self, link: Link, missed: int) -> None:
+        link.feed.miss(missed)
+        self._agenda.write(link)
+
     def tell(self, link: Link, notice: Record, now: float) -> None:
         self._queue(link, Entry(notice, self._next_order(), now))
 
@@ -82,7 +107,13 @@ class Members:
         if not self.has_ended:
             self.has_ended = True
             for link in self.all:
-                self.tell(link, Record(records.END), now)
+                self._tell_end(link, now)
+
+    def _tell_end(self, link: Link, now: float) -> None:
+        if self._has_windows:
+            self._agenda.relieve(link)  # the spool says when
+        else:
+            self.tell(link, Record(records.END), now)
 
     def _share(self, entry: Entry) -> None:
         self.log.append(entry)
@@ -101,14 +132,14 @@ class Members:
     # Coming
 
     def new_link(self, peer: Peer, secret: bytes, now: float) -> Link:
-        link = Link(peer, Feed(self.log, peer.id), self._terms, secret, now)
+        link = Link(peer, Feed(self.log, peer.id), self._commons, secret, now)
         link.feed.begin(self.backlog)
         self._admit(link, now)
         return link
 
     def gone_target(self, peer: Peer, reason: DropReason, now: float) -> Link:
         """For a peer whose link is gone: what is sent to it is reported as lost."""
-        link = Link(peer, Feed(self.log, peer.id), self._terms, NO_SECRET, now)
+        link = Link(peer, Feed(self.log, peer.id), self._commons, NO_SECRET, now)
         link.move_to(LinkPhase.GONE)
         link.feed.drop(reason)
         return link
@@ -116,8 +147,9 @@ class Members:
     def _admit(self, link: Link, now: float) -> None:
         self.all[link] = None
         self.log.watch(link)
+        self._agenda.relieve(link)
         if self.has_ended:
-            self.tell(link, Record(records.END), now)
+            self._tell_end(link, now)
 
     def connect(self, link: Link) -> None:
         self.connected[link] = None
@@ -125,7 +157,7 @@ class Members:
 
     def start_over(self, link: Link, now: float) -> Start:
         """For a connector whose listener knows nothing of what went before."""
-        if repeats := link.feed.outbox.in_doubt:
+        if (repeats := link.feed.outbox.in_doubt) and Feature.EXACTLY_ONCE not in link.features:
             self._inbox.post(Resending(link.peer, repeats), link)
         if link.feed.has_confirmed_end:
             link.feed.forget_end()
@@ -141,7 +173,8 @@ class Members:
 
     def bequeath(self, earlier: Link, heir: Link) -> None:
         """The heir must be a member."""
-        heir.feed.inherit(earlier.feed)
+        if not self._has_windows:
+            heir.feed.inherit(earlier.feed)
         self.log.watch(heir)
         self._recount(heir)
         self._agenda.write(heir)
@@ -159,11 +192,14 @@ class Members:
     def hold(self, link: Link, *, is_held: bool) -> None:
         link.feed.hold(is_held)
         self._agenda.write(link)
+        self._agenda.relieve(link)
 
     def jump(self, link: Link, now: float, *, rejoin: bool) -> Start:
         """Announce a link's gap. With `rejoin`, a dropped link is a member again."""
         was_dropped = link.feed.dropped_for is not None
-        start, missed = link.feed.jump(self.backlog if rejoin else None)
+        backlog = self.backlog if rejoin else None
+        start, missed = link.feed.jump(backlog, is_window=self._has_windows)
+        self._agenda.relieve(link)
         if missed:
             self._inbox.post(Skipped(link.peer, missed), link)
         if was_dropped and rejoin:
@@ -187,11 +223,12 @@ class Members:
         link.retire(heir)
         self._agenda.relieve(link)
 
-    def drop(self, link: Link, reason: DropReason) -> None:
+    def drop(self, link: Link, reason: DropReason, *, is_quiet: bool = False) -> None:
         """Stop keeping messages for a link."""
         if link not in self.all:
             return
-        if link.heir is None and (link.phase is not LinkPhase.ANNOUNCED or link in self.owed):
+        is_known = not (is_quiet or link.phase is LinkPhase.ANNOUNCED) or link in self.owed
+        if link.heir is None and is_known and not self._has_windows:
             self._lose_private(link, reason, link.feed.unconfirmed)
         del self.all[link]
         self.log.unwatch(link)
@@ -199,6 +236,17 @@ class Members:
         self.log.trim()
         self._recount(link)
         self._agenda.write(link)
+        self._agenda.relieve(link)
+
+    def exclude(self, guest: Link) -> None:
+        """It is no member, and never becomes one."""
+        self.drop(guest, DropReason.LEFT, is_quiet=True)
+        guest.feed.hold(True)
+
+    def let_go(self, link: Link) -> None:
+        """It has been dropped, and now loses its place too."""
+        link.move_to(LinkPhase.GONE)
+        self.meetings += 1
         self._agenda.relieve(link)
 
     def give_up_on_departed(self) -> None:
@@ -212,7 +260,7 @@ class Members:
 
     def report_leftovers(self) -> None:
         """At the end, say what each member was still to get."""
-        for link in self.all:
+        for link in () if self._has_windows else self.all:
             if link.feed.unconfirmed and link.phase is not LinkPhase.ANNOUNCED and not link.heir:
                 has_left = link.phase is LinkPhase.RETIRED
                 reason = DropReason.LEFT if has_left else DropReason.CLOSED
@@ -239,8 +287,13 @@ class Members:
         if len(self.owed) > 1 and link in self.owed:
             self.owed.move_to_end(link)
 
+    def meet(self, link: Link) -> None:
+        """The peer has shown what it is, or its channels have a connection again."""
+        self.meetings += 1
+        self.review(link)
+
     def review(self, link: Link) -> None:
-        """Act on what a peer has confirmed, or on its having shown who it is."""
+        """Act on what a peer has confirmed."""
         feed, backlog = link.feed, self.backlog
         if feed.has_confirmed_end:
             self.end_is_heard = True

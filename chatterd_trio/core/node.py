@@ -8,13 +8,16 @@ returns the sessions that need attention: each has bytes for `next_frames`, or i
 """
 
 import enum
+import functools
 import math
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, Self, TypeVar
 
 from ..wire import frames
 from ..wire.control import Feature, Greeting
 from .agenda import Agenda
 from .backpressure import Backpressure
+from .channels.channel import Channel
+from .channels.commons import Commons
 from .connector_role import ConnectorRole
 from .dialogue import Dialogue
 from .events import Reason
@@ -25,11 +28,17 @@ from .incoming import Incoming
 from .listener_role import ListenerRole
 from .members import Members
 from .outgoing import Outgoing
+from .repeats import Repeats
 from .role import Role
 from .room import Room
 from .session import NameCheck, Session
+from .sources import Sources
+from .streams import Streams
 from .switchboard import Switchboard
 from .terms import Terms
+
+if TYPE_CHECKING:
+    from .spool.storage import Storage, Stored
 
 R_co = TypeVar("R_co", bound=Role, covariant=True)
 
@@ -52,28 +61,50 @@ class Parts(NamedTuple):
     members: Members
     outgoing: Outgoing
     backpressure: Backpressure
+    commons: Commons[Channel]
+    storage: "Storage | None"
 
     @classmethod
-    def of(cls, terms: Terms, *, has_one_order: bool, history_bytes: int | None) -> Self:
+    def of(
+        cls,
+        terms: Terms,
+        identity: Identity,
+        stored: "Stored | None",
+        *,
+        has_one_order: bool,
+        history_bytes: int | None,
+    ) -> Self:
         agenda, inbox = Agenda(), Inbox(has_one_order=has_one_order)
-        members = Members(terms, inbox, agenda, history_bytes=history_bytes)
-        incoming, outgoing = Incoming(terms, inbox, agenda), Outgoing(members)
-        return cls(
-            agenda, inbox, incoming, members, outgoing, Backpressure(terms, members, outgoing)
-        )
+        commons = Commons[Channel](terms)
+        members = Members(commons, inbox, agenda, history_bytes=history_bytes)
+        if stored is None:
+            storage, outgoing, repeats = None, Outgoing(members, identity.id), Repeats(None)
+            backpressure = Backpressure(terms, members, outgoing)
+        else:
+            from .spool.storage import Storage
+
+            shared = terms, identity.id, members, inbox, agenda
+            storage = Storage(stored, *shared, has_one_peer=history_bytes is None)
+            outgoing, backpressure = storage.outgoing, storage.backpressure
+            repeats = storage.repeats
+        incoming = Incoming(terms, inbox, agenda, repeats)
+        return cls(agenda, inbox, incoming, members, outgoing, backpressure, commons, storage)
 
 
 class Node(Generic[R_co]):
     def __init__(self, terms: Terms, identity: Identity, role: R_co, parts: Parts) -> None:
         self.terms = terms
         self.role = role
-        self.agenda, self.inbox, self.incoming, self.members, self.outgoing, self.backpressure = (
-            parts
-        )
+        self.agenda, self.inbox, self.incoming, self.members = parts[:4]
+        self.outgoing, self.backpressure, self.commons, self.storage = parts[4:]
+        self.streams = Streams(self.commons, self.agenda)
+        self._sources = Sources(role, self.incoming, self.commons, self.agenda)
         shared = parts.members, parts.incoming, parts.inbox
         self.switchboard = Switchboard(terms, role, *shared)
-        self.dialogue = Dialogue(terms, identity, role, self.switchboard, *shared)
-        greeting = Greeting(identity.id, round(terms.timeout * 1000), terms.features)
+        self.dialogue = Dialogue(
+            terms, identity, role, self.switchboard, *shared, self._sources, self.streams
+        )
+        greeting = Greeting(identity.id, round(terms.timeout * 1000), terms.features, terms.lineage)
         self._opening = frames.frame(frames.JOIN, frames.to_bytes(terms.name)) + greeting.encode()
         self.life = Life.OPEN
 
@@ -86,6 +117,8 @@ class Node(Generic[R_co]):
     def advance(self, now: float, *, with_audience: bool = True) -> dict[Session, None] | None:
         """Without `with_audience`, what is new in the shared log is left to gather."""
         role, outgoing, agenda = self.role, self.outgoing, self.agenda
+        if self.commons.stirred or self.incoming.freed:
+            self._attend_channels(now)
         if (role.is_watchful or now >= role.due_at) and self.life < Life.PARTED:
             if now >= role.due_at:
                 outgoing.seal(now)  # so that a peer that is dropped now loses all in one event
@@ -94,13 +127,28 @@ class Node(Generic[R_co]):
             self.close(now)
         if outgoing.batch.size:
             outgoing.seal_if_awaited(now)
+        if self.storage is not None:
+            self.storage.spool.advance(now)
         if with_audience and self.members.audience.is_due:
             agenda.write_to_all(self.members.audience.take_due())
         if now >= agenda.due_at:
             agenda.end_delays(now)
-        if agenda.news or self.switchboard.changed:
-            return self.switchboard.take_changed(agenda.take_news())
+        if agenda.news or self.switchboard.changed or self.commons.stirred:
+            return self.switchboard.take_changed(agenda.take_news()) or (
+                self.advance(now, with_audience=with_audience) if self.commons.stirred else None
+            )
         return None
+
+    def _attend_channels(self, now: float) -> None:
+        while self.commons.stirred or self.incoming.freed:
+            self._sources.confirm(now)
+            for channel in self.commons.take_stirred():
+                if not channel.opening.origin:
+                    self.streams.attend(channel)
+                elif channel.number < 0:
+                    self._sources.attend(channel, now)
+                elif self.storage is not None:
+                    self.storage.spool.attend(channel)
 
     @property
     def due_at(self) -> float:
@@ -113,7 +161,7 @@ class Node(Generic[R_co]):
         if to_end:
             self.stop_sending()
             self.members.end(now)
-        return Flush(self.members, to_end=to_end)
+        return self.outgoing.flush(to_end=to_end)
 
     def stop_sending(self) -> None:
         self.life = max(self.life, Life.ENDING)
@@ -131,6 +179,7 @@ class Node(Generic[R_co]):
         """Say goodbye on every connection."""
         if self.life < Life.PARTED:
             self.incoming.confirm_passed()
+            self._attend_channels(now)
             self.close(now)
             self.life = Life.PARTED
             self.inbox.discard_unconfirmable()
@@ -144,6 +193,8 @@ class Node(Generic[R_co]):
         self.inbox.discard_unconfirmable()
         for session in list(self.switchboard.sessions):
             self.switchboard.end(session, Reason.CLOSED, "", now)
+        for link in self.role.links():
+            link.trunk.reset_all("the endpoint has closed")
 
 
 def new_connector(
@@ -154,8 +205,10 @@ def new_connector(
     peer_name: str,
     fast_redial: bool = False,
     is_secure: bool = False,
+    keep_absent: float = math.inf,
+    stored: "Stored | None" = None,
 ) -> Node[ConnectorRole]:
-    parts = Parts.of(terms, has_one_order=True, history_bytes=None)
+    parts = Parts.of(terms, identity, stored, has_one_order=True, history_bytes=None)
     role = ConnectorRole(
         terms,
         identity,
@@ -164,16 +217,27 @@ def new_connector(
         peer_name=peer_name,
         fast_redial=fast_redial,
         is_secure=is_secure,
+        keep_absent=keep_absent,
         now=now,
     )
+    if stored is not None and parts.storage is not None:
+        parts.storage.spool.restore(stored.contents, None)
+        role.link.feed.rewind(base=parts.members.heard_from_spool)
     return Node(terms, identity, role, parts)
 
 
 def new_listener(
-    terms: Terms, identity: Identity, *, relay: bool, max_peers: int, keep_absent: float
+    terms: Terms,
+    identity: Identity,
+    now: float,
+    *,
+    relay: bool,
+    max_peers: int,
+    keep_absent: float,
+    stored: "Stored | None" = None,
 ) -> Node[ListenerRole]:
     history_bytes = 0 if Feature.ONCE in terms.features else terms.buffer_bytes - 1
-    parts = Parts.of(terms, has_one_order=relay, history_bytes=history_bytes)
+    parts = Parts.of(terms, identity, stored, has_one_order=relay, history_bytes=history_bytes)
     role = ListenerRole(
         terms,
         identity,
@@ -186,4 +250,6 @@ def new_listener(
         max_peers=max_peers,
         keep_absent=keep_absent,
     )
+    if stored is not None and parts.storage is not None:
+        parts.storage.spool.restore(stored.contents, functools.partial(role.restore, now=now))
     return Node(terms, identity, role, parts)

@@ -16,6 +16,7 @@ import attrs
 
 from ..wire.control import Resume, Start
 from ..wire.frames import Piece, ProtocolError
+from ..wire.records import TAG, Record
 from .log import Entry
 
 
@@ -34,6 +35,7 @@ class Outbox:
         "_first",
         "_given",
         "_offset",
+        "_tag_size",
         "_unheard_gap",
         "confirmed",
         "is_hollow",
@@ -46,7 +48,7 @@ class Outbox:
         self._cursor = self._offset = 0  # an index into _entries, and bytes into that record
         self._begun = 0  # the number of the first record of which no byte was ever sent
         self._unheard_gap: int | None = None  # since a jump that the peer has not answered
-        self.unsent_bytes = 0
+        self.unsent_bytes = self._tag_size = 0
         self.is_hollow = False  # it keeps the places of what was sent, and no bytes
 
     def __len__(self) -> int:
@@ -87,10 +89,17 @@ class Outbox:
 
     # Sending
 
+    def send_tags(self, has_tags: bool) -> None:
+        """It may change only ahead of a `rewind`."""
+        self._tag_size = TAG.size * has_tags
+
+    def _size(self, record: Record) -> int:
+        return record.size + self._tag_size if record.count else record.size
+
     def append(self, entry: Entry) -> None:
         self._entries.append(entry)
         self._end += entry.record.count
-        self.unsent_bytes += entry.record.size
+        self.unsent_bytes += self._size(entry.record)
 
     def take(self, size: int) -> list[Piece]:
         """The next `size` bytes of the stream, which must be at most `unsent_bytes`."""
@@ -100,17 +109,18 @@ class Outbox:
             record, start = self._entries[self._cursor].record, self._offset
             if self._begun <= self._first + self._cursor:
                 self._begun = self._first + self._cursor + 1
-            if not start and record.size <= size:
-                pieces += record.header, record.body
+            header = record.tagged_header if self._tag_size and record.count else record.header
+            whole = len(header) + len(record.body)
+            if not start and whole <= size:
+                pieces += header, record.body
             else:
-                header, stop = record.header, start + size
-                body = memoryview(record.body)
+                body, stop = memoryview(record.body), start + size
                 body = body[max(start - len(header), 0) : max(stop - len(header), 0)]
                 pieces += header[start:stop], body
-                if stop < record.size:
+                if stop < whole:
                     self._offset = stop
                     break
-            size -= record.size - start
+            size -= whole - start
             self._cursor, self._offset = self._cursor + 1, 0
             self._given += record.count
         return pieces
@@ -159,7 +169,11 @@ class Outbox:
         index = at.records - self._first
         if at.records + (at.partial > 0) > self._begun:
             return False
-        if at.partial and not self.is_hollow and at.partial >= self._entries[index].record.size:
+        if (
+            at.partial
+            and not self.is_hollow
+            and at.partial >= self._size(self._entries[index].record)
+        ):
             return False
         messages = self._base + sum(entry.record.count for entry in self._entries[:index])
         return self.confirmed <= at.confirmed <= at.messages == messages
@@ -211,5 +225,5 @@ class Outbox:
         self._cursor, self._offset, self._given = to.records - self._first, to.partial, to.messages
         if not self.is_hollow:
             unsent = self._entries[self._cursor :]
-            self.unsent_bytes = sum(entry.record.size for entry in unsent) - to.partial
+            self.unsent_bytes = sum(self._size(entry.record) for entry in unsent) - to.partial
         return to

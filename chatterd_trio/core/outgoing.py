@@ -6,15 +6,18 @@ else to write. So a lone message leaves at once, and a stream travels in large r
 A target is a link, or None for a listener's broadcast.
 """
 
-from ..wire.records import Record
+from ..wire.records import PER_MESSAGE, Record
 from .batching import OpenBatch
+from .flush import Flush, MemoryFlush, slowest_hearer
 from .link import Link
 from .members import Members
+from .numbering import Numbering
 
 
 class Outgoing:
-    def __init__(self, members: Members) -> None:
+    def __init__(self, members: Members, seed: bytes) -> None:
         self._members = members
+        self._broadcasts = Numbering(seed)
         self.batch = OpenBatch()
         self.messages = self.bytes = 0  # sealed so far
 
@@ -45,8 +48,12 @@ class Outgoing:
         if not self.batch.size:
             return
         target, record = self.batch.target, self.batch.take()
+        (target.numbering if target else self._broadcasts).tag(record)
         self.messages += record.count
         self.bytes += len(record.body)
+        self._hand_on(target, record, now)
+
+    def _hand_on(self, target: Link | None, record: Record, now: float) -> None:
         if target is None:
             self._members.broadcast(record, now)
         else:
@@ -55,3 +62,51 @@ class Outgoing:
     def relay(self, record: Record, speaker: Link, now: float) -> None:
         self.seal(now)  # what the listener said earlier goes first
         self._members.relay(record, speaker, now)
+
+    @property
+    def given(self) -> int:
+        """A mark for all that has been sealed or relayed so far."""
+        return 0
+
+    @property
+    def kept(self) -> int:
+        """The mark up to which that is as safe as we can make it."""
+        return 0
+
+    def flush(self, *, to_end: bool) -> Flush:
+        return MemoryFlush(self._members, to_end=to_end)
+
+    # Counting. It takes one step for each peer, and no more.
+
+    def count(self, now: float) -> dict[str, int]:
+        """The fields of `Statistics` about the user's own messages."""
+        if self.batch.is_lines:  # which are counted only by sealing
+            self.seal(now)
+        batched = len(self.batch)
+        batched_bytes = self.batch.size - (PER_MESSAGE - 1) * batched
+        messages, size = self._count_unconfirmed()
+        return {
+            "messages_sent": self.messages + batched,
+            "bytes_sent": self.bytes + batched_bytes,
+            "unconfirmed_messages": messages + batched,
+            "unconfirmed_bytes": size + batched_bytes,
+        }
+
+    def _count_unconfirmed(self) -> tuple[int, int]:
+        members = self._members
+        backlog, hearer = members.backlog, slowest_hearer(members)
+        messages = backlog.end - (hearer.feed.confirmed_serial if hearer else backlog.confirmed)
+        size = backlog.end_bytes
+        size -= hearer.feed.confirmed_offset if hearer else backlog.confirmed_bytes
+        for feed in (link.feed for link in members.owed if link.heir is None):
+            messages += feed.private_messages
+            size += feed.private_bytes
+            if (oldest := feed.outbox.oldest) is not None and oldest.is_private:
+                messages -= feed.outbox.confirmed_of_oldest
+                size -= oldest.offset_after(feed.outbox.confirmed_of_oldest)
+        return messages, size
+
+    def count_owed(self, link: Link) -> int:
+        """What that peer has not confirmed."""
+        is_batched = self.batch.target in (None, link) and not link.feed.dropped_for
+        return link.feed.unconfirmed + len(self.batch) * is_batched

@@ -54,5 +54,15 @@ class Peer:
         """Whether it passes bytes on as they come, so that a line may be sent to it in parts."""
         return Feature.RAW in self._features
 
+    @property
+    def exactly_once(self) -> bool:
+        """Whether it records what it has dealt with together with its output."""
+        return Feature.EXACTLY_ONCE in self._features
+
+    @property
+    def guest(self) -> bool:
+        """Whether it has come for streams alone, and takes no messages."""
+        return Feature.GUEST in self._features
+
     def __repr__(self) -> str:
         return f"<Peer {self._name!r} #{self._id}>"

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 from ..wire.control import Greeting, Resume, Start
 from ..wire.records import Record
+from .delivery import Delivery
 from .events import Reason
-from .inbox import Delivery
 from .link import Link
 from .peer import Peer
 
@@ -35,6 +35,9 @@ class Role(Protocol):
 
     def target(self, peer: Peer | None, now: float) -> Link | None:
         """Where a send goes; None is to everyone. Raises KeyError for a peer that is not ours."""
+
+    def named(self, name: str) -> Link | None:
+        """The latest of that name that is linked now, and is no guest."""
 
     # A connection's handshake. Each of these may raise RefusedError or IncompleteError.
 

@@ -30,6 +30,7 @@ class _Present(Record):
 
     def __init__(self, seats: list[_Seat], departures: int, body_size: int) -> None:
         self.kind, self.count, self.speaker = records.PRESENT, 0, b""
+        self.origin, self.number = b"", 0
         self.cost, self.size = records.OVERHEAD, records.HEADER.size + body_size
         self._seats, self._count_of_seats, self._departures = seats, len(seats), departures
 

@@ -5,15 +5,17 @@ waits in it still counts against its speaker's credit, which bounds it and slows
 """
 
 import math
+from collections import deque
 from typing import Final
 
 from ..wire import records
 from ..wire.frames import to_bytes
 from ..wire.records import Record
 from .backpressure import Backpressure
+from .delivery import Delivery
 from .events import Finished
 from .fairness import FairQueue
-from .inbox import Delivery, Inbox
+from .inbox import Inbox
 from .link import Link
 from .members import Members
 from .outgoing import Outgoing
@@ -40,6 +42,7 @@ class Room:
         self._backpressure = backpressure
         self._inbox = inbox
         self._queue: FairQueue[tuple[Link, Item]] = FairQueue()
+        self._unkept: deque[tuple[int, Delivery | Finished]] = deque()  # on its way to a store
         self._roll = Roll()
         self._changes = 0  # of presence, in the queue
         self._has_had_turn = False  # since the listener's own broadcasts last had one
@@ -67,6 +70,7 @@ class Room:
     def advance(self, now: float) -> None:
         backpressure = self._backpressure
         self.due_at = math.inf
+        self._show(self._outgoing.kept)
         while self._queue.size and self._inbox.waiting_weight < _AHEAD_OF_USER:
             if not backpressure.has_shared_space:
                 self.due_at = backpressure.make_shared_space(now)
@@ -82,20 +86,31 @@ class Room:
     def drain(self, now: float) -> None:
         while self._queue.size:
             self._pass_one(now)
+        self._show(self._outgoing.given)
 
     def _pass_one(self, now: float) -> None:
         link, item = self._queue.pop()
-        if isinstance(item, Delivery):
-            self._outgoing.relay(item.record.spoken_by(_speaker(link)), link, now)
-            self._inbox.put(item)
-        elif isinstance(item, Finished):
-            self._inbox.post(item)
-        else:
+        if isinstance(item, int):
             self._changes -= 1
             self._change_presence(link, item, now)
+            return
+        if isinstance(item, Delivery):
+            self._outgoing.relay(item.record.spoken_by(_speaker(link)), link, now)
+        self._unkept.append((self._outgoing.given, item))
+        self._show(self._outgoing.kept)
+
+    def _show(self, mark: int) -> None:
+        """Our user's dealing with a message confirms it, so first it is kept for the others."""
+        while self._unkept and self._unkept[0][0] <= mark:
+            if isinstance(item := self._unkept.popleft()[1], Delivery):
+                self._inbox.put(item)
+            else:
+                self._inbox.post(item)
 
     def _change_presence(self, link: Link, kind: int, now: float) -> None:
         was_present = self._roll.remove(link)
+        if kind == records.JOINED and link.peer.guest:
+            return
         if kind == records.JOINED:
             if not (link.feed.dropped_for or link.peer.plain):
                 self._members.tell(link, self._roll.as_record(), now)

@@ -160,7 +160,8 @@ class Session:
 
     def beat(self, now: float, *, can_write: bool) -> bool:
         """Returns whether the caller is to write a bare PING. If not, `next_frames` has one."""
-        if can_write and now < self._probe_at and not self._has_untold_progress:
+        has_news = self._has_untold_progress or (self.link and self.link.trunk.wants_beat)
+        if can_write and now < self._probe_at and not has_news:
             return True
         self._is_ping_due, self._probe_at = True, now + _PROBE_PERIOD
         return False

@@ -5,6 +5,8 @@ An heir gets a copy of all that its elder was owed. The elder keeps its own, in 
 A process that dies silently, as in a power cut, still looks linked when its heir arrives. So a
 newcomer also inherits if its elder is lost without having been heard since. If the elder is owed
 anything, the newcomer waits to see, for at most one timeout, so that it gets all in order.
+
+A peer with a state directory says whose heir it is, and so takes over from no other of its name.
 """
 
 import math
@@ -27,6 +29,7 @@ class Succession:
         self._patience = timeout + _MARGIN
         self._absent: dict[str, dict[Link, None]] = {}  # by name, the latest last
         self._latest: dict[str, _Arrival] = {}
+        self._kin: dict[tuple[str, bytes], _Arrival] = {}  # the latest of each name and lineage
         self._waiting: dict[Link, _Arrival] = {}  # newcomers, by the elder that they wait to see
         self.due_at = math.inf
 
@@ -34,7 +37,12 @@ class Succession:
         """A new link has shown who it is. Returns the elder that it has taken over from."""
         name = link.peer.name
         rival, self._latest[name] = self._latest.get(name), _Arrival(link, now)
-        if elder := next(reversed(self._absent.get(name, {})), None):
+        absent = self._absent.get(name, {})
+        elder = next(reversed(absent), None)
+        if (kin := self._kin.get(_family(link))) and not kin.link.heir:
+            rival, elder = kin, kin.link if kin.link in absent else None
+        self._kin[_family(link)] = _Arrival(link, now)
+        if elder:
             self._hand_over(elder, link)
         elif rival is not None and _may_leave_something(rival.link):
             self._members.hold(link, is_held=True)
@@ -45,7 +53,9 @@ class Succession:
     def leave(self, link: Link, heard_at: float) -> Link | None:
         """A link is absent now, or has said goodbye. Returns its heir, if that is here already."""
         was_waited_for = self._stop_waiting(link)
-        latest = self._latest.get(link.peer.name)
+        latest = self._kin.get(_family(link))
+        if latest is None or latest.link is link:
+            latest = self._latest.get(link.peer.name)
         if (
             latest is not None
             and latest.link is not link
@@ -56,6 +66,19 @@ class Succession:
             return latest.link
         self._absent.setdefault(link.peer.name, {})[link] = None
         return None
+
+    def restore(self, link: Link) -> None:
+        self._kin[_family(link)] = _Arrival(link, -math.inf)
+        self._absent.setdefault(link.peer.name, {})[link] = None
+
+    def latest(self, name: str) -> Link | None:
+        arrival = self._latest.get(name)
+        return arrival.link if arrival else None
+
+    def relative(self, link: Link) -> Link | None:
+        """The last link of a newcomer's name and lineage."""
+        kin = self._kin.get(_family(link))
+        return kin.link if kin else None
 
     def come_back(self, link: Link) -> None:
         self._stop_waiting(link)
@@ -68,6 +91,8 @@ class Succession:
         self.come_back(link)
         if (latest := self._latest.get(link.peer.name)) and latest.link is link:
             del self._latest[link.peer.name]
+        if self.relative(link) is link:
+            del self._kin[_family(link)]
 
     def advance(self, now: float) -> None:
         """Let newcomers go whose elders have shown that they are alive."""
@@ -91,5 +116,10 @@ class Succession:
         self._members.bequeath(elder, heir)
 
 
+def _family(link: Link) -> tuple[str, bytes]:
+    return link.peer.name, link.lineage.id if link.lineage else b""
+
+
 def _may_leave_something(link: Link) -> bool:
-    return link.phase is LinkPhase.LINKED and bool(link.feed.unconfirmed or link.feed.dropped_for)
+    is_owed = link.feed.unconfirmed or link.feed.dropped_for or link.owed_alone
+    return link.phase is LinkPhase.LINKED and bool(is_owed or link.trunk.has_unconfirmed_lines)

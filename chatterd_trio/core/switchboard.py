@@ -76,7 +76,7 @@ class Switchboard:
             if was_dropped:
                 self._role.attached(link)
         pieces = session.next_frames(budget, now)
-        if self._members.note_sent(link) and flow.has_output:
+        if (self._members.note_sent(link) and flow.has_output) or link.trunk.has_output:
             self.changed[session] = None
         return pieces
 
@@ -123,7 +123,7 @@ class Switchboard:
             self.end(session, reason, detail, now)
         elif session.is_open:
             if link is not None and isinstance(flow, Flow):
-                if link.feed.dropped_for or link.feed.can_jump:
+                if (link.feed.dropped_for and not link.peer.guest) or link.feed.can_jump:
                     self._jump(session, link, now, rejoin=False)
                 session.send(b"".join(flow.next_frames(b"", 0, now, probe=False)))
             if isinstance(flow, Flow) or why:

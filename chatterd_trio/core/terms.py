@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..wire.control import Feature
+from ..wire.control import Feature, Lineage
 
 
 class Terms(NamedTuple):
@@ -15,6 +15,7 @@ class Terms(NamedTuple):
     max_buffer_bytes: int  # what a buffer may grow to on a long, fast path
     message: bytes | None
     features: Feature
+    lineage: Lineage | None = None  # with a state directory
 
     def needs_whole_stream(self, theirs: Feature) -> bool:
         """Whether a peer's stream is of use to us only from its start to its end."""

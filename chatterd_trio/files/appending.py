@@ -11,6 +11,9 @@ import stat
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
+from ..store.appends import Intent, Part
+from ..store.folders import make_folder, sync_folder
+
 Buffer = bytes | bytearray
 
 _FLAGS: Final = os.O_RDWR | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
@@ -25,19 +28,44 @@ class Extent(NamedTuple):
     size: int
 
 
+class Rendered(NamedTuple):
+    """The bytes for a batch, with its place in its series, or for the end of a line."""
+
+    buffers: list[Buffer]
+    seen: str = ""
+    number: int = 0
+    messages: int = 0
+
+
 class FileChangedError(Exception):
     """The file of a single stream was moved, cut or written to by somebody else."""
 
 
-def append(path: bytes, buffers: list[Buffer], *, start_line: bool) -> None:
-    """With `start_line`, a last line that lacks its end gets one first. Raises OSError."""
-    while True:
-        with _opened(path) as (fd, status):
-            size = status.st_size
-            lacks_end = start_line and size and os.pread(fd, 1, size - 1) != b"\n"
-            _write(fd, [b"\n", *buffers] if lacks_end else buffers, size)
-            if os.fstat(fd).st_nlink:  # or it was deleted meanwhile, and the lines with it
-                return
+def plan(path: bytes, parts: list[Rendered], start_line: bool) -> tuple[Intent, Extent]:
+    """What `append` will do if the file stays as it is. Raises OSError."""
+    with _opened(path) as (fd, status):
+        if start_line and _lacks_end(fd, status.st_size):
+            parts = [Rendered([b"\n"]), *parts]
+    where = os.fsdecode(os.path.realpath(path)), status.st_ino, status.st_size, status.st_mtime_ns
+    described = [Part.of(each.seen, each.number, each.messages, each.buffers) for each in parts]
+    return Intent(*where, described), _extent(status)
+
+
+def append(path: bytes, buffers: list[Buffer], start_line: bool, planned: Extent | None) -> bool:
+    """With `start_line`, a last line that lacks its end gets one first. Raises OSError.
+
+    Returns False if the file is not as `planned`, or was deleted with the lines in it.
+    """
+    with _opened(path) as (fd, status):
+        if planned not in (None, _extent(status)):
+            return False
+        lacks_end = start_line and _lacks_end(fd, status.st_size)
+        _write(fd, [b"\n", *buffers] if lacks_end else buffers, status.st_size)
+        return os.fstat(fd).st_nlink > 0
+
+
+def _lacks_end(fd: int, size: int) -> bool:
+    return size > 0 and os.pread(fd, 1, size - 1) != b"\n"
 
 
 def extend(path: bytes, buffers: list[Buffer], so_far: Extent | None) -> Extent:
@@ -80,30 +108,14 @@ def _opened(path: bytes, *, create: bool = True) -> Iterator[tuple[int, os.stat_
     except FileNotFoundError:
         if not create:
             raise FileChangedError(f"{os.fsdecode(path)} went while it was being written") from None
-        _make_folder(os.path.dirname(path))
+        make_folder(os.path.dirname(path))
         fd = os.open(path, _FLAGS | os.O_CREAT, 0o666)
     try:
         status = os.fstat(fd)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file")
         if not status.st_size:  # it is new, whoever made it, and its name must last as well
-            _sync_folder(os.path.dirname(os.path.realpath(path)))
+            sync_folder(os.path.dirname(os.path.realpath(path)))
         yield fd, status
-    finally:
-        os.close(fd)
-
-
-def _make_folder(folder: bytes) -> None:
-    if not os.path.isdir(folder):
-        _make_folder(parent := os.path.dirname(folder))
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(folder)
-        _sync_folder(parent)
-
-
-def _sync_folder(folder: bytes) -> None:
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(fd)
     finally:
         os.close(fd)

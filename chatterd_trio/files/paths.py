@@ -6,6 +6,7 @@ import string
 from typing import Final
 
 _FIELDS: Final = ("peer", "source")
+_MESSAGES: Final = b"stdin"
 _PLAIN: Final = frozenset(string.ascii_letters + string.digits + "_.-@+=,")
 # A file name has 255 bytes, and the template may want some of them.
 _LONGEST: Final = 200
@@ -46,9 +47,10 @@ class PathTemplate:
         self._parts = [(os.fsencode(literal), field) for literal, field, _, _ in parts]
         self._folder = os.getcwdb() if not os.path.isabs(text) else b""
 
-    def path(self, *, peer: str, source: str) -> bytes:
-        names = {"peer": peer, "source": source}
-        parts = (
-            literal + (file_name(names[field]) if field else b"") for literal, field in self._parts
-        )
+    def path(self, peer: str, source: str | None) -> bytes:
+        """Messages have no source."""
+        names = {"peer": file_name(peer), "source": _MESSAGES, None: b""}
+        if source is not None:  # a file of that very name must not get their file
+            names["source"] = b"%73tdin" if source == _MESSAGES.decode() else file_name(source)
+        parts = (literal + names[field] for literal, field in self._parts)
         return os.path.join(self._folder, b"".join(parts))

@@ -5,28 +5,39 @@ group gathers. So a file that cannot be written holds up only those who send to 
 """
 
 import contextlib
+import errno
 import functools
+import itertools
 import os
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Final, Self
+from typing import TYPE_CHECKING, Final, Self
 
 import attrs
 import trio
 
 from ..core.events import Batch
 from ..core.peer import Peer
+from ..core.spool.changes import seen_key
+from ..runtime.threads import in_thread
+from ..store.appends import GROUP
+from ..store.errors import StateError
 from . import appending
-from .appending import Buffer, Extent, FileChangedError
+from .appending import Buffer, Extent, FileChangedError, Rendered
 from .paths import PathTemplate
+from .scope import plain_nursery
+
+if TYPE_CHECKING:
+    from ..api.state import Spool
 
 __all__ = ["FileChangedError", "FileWriter", "WriteFailed", "WriteResumed", "open_writer"]
 
 Render = Callable[[Batch], Iterable[Buffer]]
 
-_SOURCE: Final = "stdin"
 _MAX_OPEN: Final = 16
-_GROUP_BYTES: Final = 4 << 20
+_MAX_FILES: Final = 16384  # for each sender
+_MAX_PLANS: Final = 3  # beyond which some other program must be writing to the file too
+_GROUP_BYTES: Final = 8 << 20
 _RETRY: Final = 1.0
 _MAX_NOTICES: Final = 4096
 
@@ -57,18 +68,23 @@ class FileWriter:
     """What `open_writer` gives. Iterate over it for WriteFailed and WriteResumed."""
 
     def __init__(
-        self, nursery: trio.Nursery, template: PathTemplate, render: Render, replace: bool
+        self,
+        nursery: trio.Nursery,
+        template: PathTemplate,
+        render: Render,
+        replace: bool,
+        spool: "Spool | None",
     ) -> None:
         self._nursery = nursery
         self._render = render
         self._replace = replace
-        self._path_of = functools.lru_cache(1 << 14)(
-            lambda name: template.path(peer=name, source=_SOURCE)
-        )
+        self._spool = spool
+        self._path_of = functools.lru_cache(1 << 14)(template.path)
         self._files: dict[bytes, _File] = {}
+        self._made: dict[str, set[bytes]] = {}  # for the followed files of each sender
         self._busy: set[bytes] = set()
         self._failing: dict[bytes, str] = {}
-        self._threads = trio.CapacityLimiter(_MAX_OPEN)
+        self._turns = trio.CapacityLimiter(_MAX_OPEN)
         self._progress = trio.lowlevel.ParkingLot()
         self._error: FileChangedError | None = None
         self._post, self._notices = trio.open_memory_channel[WriteFailed | WriteResumed](
@@ -77,11 +93,11 @@ class FileWriter:
 
     def write(self, batch: Batch) -> None:
         """Queue a batch from an endpoint with `confirm="manual"`, whose credit bounds the queue."""
-        self._queue(self._path_of(batch.sender)).waiting.append(batch)
+        self._queue(self._path_of(batch.sender, batch.source)).waiting.append(batch)
 
     def touch(self, name: str) -> None:
         """Let that peer's file exist, even if it sends nothing."""
-        self._queue(self._path_of(name))
+        self._queue(self._path_of(name, None))
 
     async def flush(self, *, wait_for_failing: bool = True) -> None:
         """Wait until all is written. Raises FileChangedError."""
@@ -115,7 +131,10 @@ class FileWriter:
     async def _drain(self, path: bytes, file: _File) -> None:
         while not self._error:
             try:
-                await self._write_group(path, file)
+                async with self._turns:
+                    await self._write_group(path, file)
+            except StateError:  # which has closed the endpoint, and comes out of its block
+                await trio.sleep_forever()
             except FileChangedError as error:
                 self._error = error
                 self._post.close()
@@ -131,30 +150,56 @@ class FileWriter:
                 return
 
     async def _write_group(self, path: bytes, file: _File) -> None:
-        buffers: list[Buffer] = []
+        if file.waiting and file.waiting[0].source is not None:
+            await self._count_file(file.waiting[0].sender, path)
+        parts: list[Rendered] = []
         size = count = 0
         open_line, start_line = file.open_line, False
         for batch in file.waiting:
             if (batch.peer, batch.sender) != open_line and not count:
                 start_line = True  # only the file can say whether that takes an LF
             elif open_line not in (None, (batch.peer, batch.sender)):
-                buffers.append(b"\n")
+                parts.append(Rendered([b"\n"]))
             pieces = list(self._render(batch))
-            buffers += pieces
+            seen = seen_key(batch.sender, batch.origin.id)
+            parts.append(Rendered(pieces, seen, batch.number, len(batch)))
             is_open = bool(pieces) and not pieces[-1].endswith(b"\n")
             open_line = (batch.peer, batch.sender) if is_open else None
             size, count = size + sum(map(len, pieces)), count + 1
             if size >= _GROUP_BYTES:
                 break
+        buffers = [buffer for part in parts for buffer in part.buffers]
         if self._replace:
-            extend = functools.partial(appending.extend, path, buffers, file.extent)
-            file.extent = await trio.to_thread.run_sync(extend, limiter=self._threads)
+            file.extent = await in_thread(appending.extend, path, buffers, file.extent)
         else:
-            append = functools.partial(appending.append, path, buffers, start_line=start_line)
-            await trio.to_thread.run_sync(append, limiter=self._threads)
+            await self._append(path, parts, buffers, start_line)
         file.open_line = open_line
         for _ in range(count):
             file.waiting.popleft().confirm()
+        if self._spool is not None and not self._replace:  # stored together with the confirmations
+            self._spool.bookmark(GROUP, os.fsdecode(path), None)
+
+    async def _append(
+        self, path: bytes, parts: list[Rendered], buffers: list[Buffer], start_line: bool
+    ) -> None:
+        for plans in itertools.count(1):
+            planned = None
+            if self._spool is not None:
+                intent, extent = await in_thread(appending.plan, path, parts, start_line)
+                self._spool.bookmark(GROUP, os.fsdecode(path), intent)
+                await self._spool.sync()
+                planned = extent if plans < _MAX_PLANS else None
+            if await in_thread(appending.append, path, buffers, start_line, planned):
+                return
+
+    async def _count_file(self, sender: str, path: bytes) -> None:
+        """A peer names its own files, and must not use up the disk's inodes. Raises OSError."""
+        made = self._made.setdefault(sender, set())
+        if path not in made and len(made) >= _MAX_FILES:
+            made -= await in_thread(_missing, list(made))
+            if len(made) >= _MAX_FILES:
+                raise OSError(errno.EDQUOT, f"its peer has {_MAX_FILES} files already")
+        made.add(path)
 
     def _note(self, path: bytes, reason: str | None) -> None:
         self._progress.unpark_all()
@@ -169,29 +214,31 @@ class FileWriter:
             self._post.send_nowait(WriteFailed(name, reason) if reason else WriteResumed(name))
 
 
+def _missing(paths: list[bytes]) -> set[bytes]:
+    return set(itertools.filterfalse(os.path.exists, paths))
+
+
 def open_writer(
-    template: str | os.PathLike[str], *, render: Render | None = None, replace: bool = False
+    template: str | os.PathLike[str],
+    *,
+    render: Render | None = None,
+    replace: bool = False,
+    spool: "Spool | None" = None,
 ) -> contextlib.AbstractAsyncContextManager[FileWriter]:
     """Write batches to files for the length of an `async with` block.
 
-    In `template`, {peer} stands for a batch's sender and {source} for `stdin`. `render` gives the
-    bytes for a batch, by default `batch.raw`. Files are appended to; with `replace`, each is
-    emptied first and must then be left alone. Leaving the block finishes the writes that are under
-    way. What still waits stays with its sender, so call `flush` first to have it written.
+    In `template`, {peer} stands for a batch's sender and {source} for its source, or `stdin`.
+    `render` gives the bytes for a batch, by default `batch.raw`. Files are appended to; with
+    `replace`, each is emptied first and must then be left alone. With the endpoint's `spool`, no
+    kill repeats or tears a line. Leaving the block finishes the writes that are under way. What
+    still waits stays with its sender, so call `flush` first to have it written.
     """
     paths = PathTemplate(template)
 
     @contextlib.asynccontextmanager
     async def block() -> AsyncIterator[FileWriter]:
-        error: BaseException | None = None
-        async with trio.open_nursery() as nursery:
-            try:
-                yield FileWriter(nursery, paths, render or _raw, replace)
-            except BaseException as caught:
-                error = caught  # raised outside, so that the nursery does not wrap it in a group
-            nursery.cancel_scope.cancel()
-        if error is not None:
-            raise error
+        async with plain_nursery() as nursery:
+            yield FileWriter(nursery, paths, render or _raw, replace, spool)
 
     return block()
 

@@ -6,6 +6,8 @@ silence      the deadline that declares a peer dead
 heartbeat    the task that makes connections beat
 redial       a connector's task
 accept       a listener's task
+keeper       the task that writes and reads a state directory
+threads      work that blocks
 station      what an endpoint's tasks share, and the step that follows each event
 senders      the tasks that wait for room to send
 waking       small aids for when a task wakes and when it yields

@@ -10,6 +10,7 @@ from typing import Final
 import trio
 
 from ..core.backpressure import Bound
+from ..core.channels.channel import Channel
 from ..core.events import Reason
 from ..core.link import Link
 from ..core.node import Life, Node
@@ -39,7 +40,8 @@ class Station:
         self.closed = trio.Event()
         self.wall_steps = 0
         self._changed = trio.lowlevel.ParkingLot()
-        self._watchers = 0
+        self._watchers = self._meetings = 0
+        self.links_changed = trio.lowlevel.ParkingLot()
         self._senders = Senders()
         self._life = Life.OPEN  # as last carried out
         self._alarm = trio.CancelScope()
@@ -47,6 +49,12 @@ class Station:
         self._chores = Wakeup()
         self.has_chores = False
         self._lone_write_at = -math.inf
+        self._look_at_store: Callable[[], None] | None = None
+        self.services: dict[str, Callable[[Link, Channel], None]] = {}  # which take new streams
+        self.streams: dict[Channel, Callable[[], None]] = {}  # which wake their users
+
+    def keep_with(self, look: Callable[[], None]) -> None:
+        self._look_at_store = look
 
     def carry_out(self, *, is_chore: bool = False) -> None:
         node, now = self.node, self.now()
@@ -65,8 +73,15 @@ class Station:
             self.carry_out_soon()
         if node.inbox.has_events:
             self.arrival.wake()
+        if node.streams.news:
+            self._wake_streams()
+        if self._look_at_store is not None:
+            self._look_at_store()
         if node.agenda.relieved:
             self._senders.wake(node.agenda.take_relieved())
+        if node.members.meetings != self._meetings:
+            self._meetings = node.members.meetings
+            self.links_changed.unpark_all()
         if self._watchers:
             self._changed.unpark_all()
         # An alarm that comes too early does no harm, and moving it costs more than a message.
@@ -75,9 +90,17 @@ class Station:
         if node.life is not self._life:
             self._life = node.life
             self._senders.wake_all()
+            self.links_changed.unpark_all()
             if node.life >= Life.CLOSED:
                 self.closed.set()
                 self.arrival.wake()
+
+    def _wake_streams(self) -> None:
+        for channel, link in self.node.streams.take_news().items():
+            if link is not None:
+                self.services[channel.opening.name](link, channel)
+            elif wake := self.streams.get(channel):
+                wake()
 
     def carry_out_soon(self) -> None:
         """When the running task next waits, so that what it does until then is batched."""
@@ -116,7 +139,7 @@ class Station:
                 retry_at = backpressure.make_space(obstacle, target, self.now())
                 self.carry_out_soon()
                 if backpressure.obstacle(target, size) is obstacle:
-                    lines.add(line := target and target.last_heir)
+                    lines.add(line := backpressure.line(target))
                     await self._senders.wait(
                         line,
                         retry_at,

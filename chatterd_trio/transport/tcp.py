@@ -73,17 +73,16 @@ async def _resolve(address: Address) -> list[tuple[int, tuple[Any, ...]]]:
 
 
 class TcpNetwork:
-    async def dial(self, address: Address) -> trio.abc.Stream:
-        """For an address from `look_up`."""
+    async def dial(self, address: Address) -> TcpStream:
         stream = await trio.open_tcp_stream(*address)
         return TcpStream(socket.socket(fileno=stream.socket.detach()))
 
-    async def bind(self, address: Address) -> Port:
+    async def bind(self, address: Address) -> "TcpPort":
         # IPv4 first: the v3 programs dial nothing else.
         family, where = min(await _resolve(address), key=lambda found: found[0])
         both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
         server = socket.create_server(where, family=family, backlog=0xFFFF, dualstack_ipv6=both)
-        return _TcpPort(server)
+        return TcpPort(server)
 
 
 def _unmapped(host: str) -> str:
@@ -91,7 +90,7 @@ def _unmapped(host: str) -> str:
     return host.removeprefix("::ffff:") if "." in host else host
 
 
-class _TcpPort:
+class TcpPort:
     def __init__(self, sock: socket.socket) -> None:
         sock.setblocking(False)
         self._socket = sock
@@ -99,7 +98,7 @@ class _TcpPort:
         self._process = os.getpid()
         self.address = Address(*sock.getsockname()[:2])
 
-    async def accept(self) -> tuple[trio.abc.Stream, Address]:
+    async def accept(self) -> tuple[TcpStream, Address]:
         # One for each turn of a busy loop would be too slow when all peers redial at once.
         self._accepted += 1
         if self._accepted % _ACCEPTS_PER_TURN == 0:

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import socket
+import struct
 import termios
 from typing import Final
 
@@ -35,13 +36,19 @@ class TcpStream(PromptStream):
     def __init__(self, sock: socket.socket) -> None:
         super().__init__()
         sock.setblocking(False)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self._socket = sock
+        if sock.family != socket.AF_UNIX:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self._limit_unsent(_LITTLE_UNSENT)
 
     def _limit_unsent(self, size: int) -> None:
         self._max_unsent = size
-        self._socket.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, size)
+        if self._socket.family != socket.AF_UNIX:
+            self._socket.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, size)
+
+    def end_with_reset(self, resets: bool) -> None:
+        """Whether a close, also that by the kernel when we are killed, is a reset."""
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
 
     def _fileno(self) -> int:
         if (fd := self._socket.fileno()) < 0:
@@ -88,10 +95,17 @@ class TcpStream(PromptStream):
 
         Once we close, the peer's next PING resets the connection and discards what is still queued.
         """
+        self.shut_down_nowait()
+        await self.wait_taken()
+
+    def shut_down_nowait(self) -> None:
         try:
             self._socket.shutdown(socket.SHUT_WR)
         except OSError as error:
             raise _translated(error) from error
+
+    async def wait_taken(self) -> None:
+        """By the far kernel: all that has been written."""
         while any(fcntl.ioctl(self._fileno(), termios.TIOCOUTQ, bytes(4))):  # noqa: ASYNC110
             await trio.sleep(_DRAIN_POLL)
 

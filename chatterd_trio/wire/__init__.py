@@ -2,6 +2,7 @@
 
 frames      the v3 framing
 control     the payloads of the frames that only chatterd-trio peers exchange
+channels    and of those about channels
 records     batches of messages, the unit that is queued and sent again
 assembler   records out of DATA frames
 plain       records as a v3 peer takes them

@@ -3,17 +3,21 @@
 from typing import Final
 
 from .frames import Piece, ProtocolError
-from .records import HEADER, MAX_BODY, Record, checked
+from .records import HEADER, MAX_BODY, TAG, Record, checked
 
 _TINY_FRAGMENT: Final = 1024
 _HEADER_SIZE: Final = HEADER.size
 
 
 class Assembler:
-    __slots__ = ("_fragments", "_needed", "size")
+    __slots__ = ("_fragments", "_needed", "_tag_size", "size")
 
     def __init__(self) -> None:
+        self._tag_size = 0
         self.clear()
+
+    def expect_tags(self, has_tags: bool) -> None:
+        self._tag_size = TAG.size * has_tags
 
     def clear(self) -> None:
         self._fragments: list[Piece] = []
@@ -51,11 +55,13 @@ class Assembler:
             kind, speaker_size, count, body_size = HEADER.unpack_from(first, position)
             if body_size > MAX_BODY:
                 raise ProtocolError(f"it sent a record of {body_size} bytes")
-            start = position + _HEADER_SIZE + speaker_size
+            tag_at = position + _HEADER_SIZE
+            speaker_at = tag_at + self._tag_size if count else tag_at
+            start = speaker_at + speaker_size
             if size < start + body_size - position:
                 needed = start + body_size - position
                 break
-            speaker = bytes(first[position + _HEADER_SIZE : start]) if speaker_size else b""
+            speaker = bytes(first[speaker_at:start]) if speaker_size else b""
             size -= start + body_size - position
             position = len(last) - size
             if earlier:
@@ -64,7 +70,10 @@ class Assembler:
                 earlier.clear()
             else:
                 body = bytes(last[start:position])
-            records.append(checked(Record(kind, body, count, speaker)))
+            record = Record(kind, body, count, speaker)
+            if speaker_at > tag_at:
+                record.tag(*TAG.unpack_from(first, tag_at))
+            records.append(checked(record))
         if size:
             earlier.append(last[position:])
         self.size, self._needed = size, needed

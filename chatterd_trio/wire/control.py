@@ -20,45 +20,62 @@ _SIGNATURE: Final = b"trio"
 _VERSION: Final = 1
 
 _GREETING: Final = struct.Struct(">4sB16sI")
+_LINEAGE: Final = struct.Struct(">16sQ")
 _RESUME: Final = struct.Struct(">16s16sQQQIQI")
 _START: Final = struct.Struct(">QQI?")
 _CONFIRM: Final = struct.Struct(">QQQQQQQ")
 
 
-def _unpack(layout: struct.Struct, payload: bytes, name: str) -> tuple[Any, ...]:
+def unpack(layout: struct.Struct, payload: bytes, name: str) -> tuple[Any, ...]:
     if len(payload) < layout.size:
         raise ProtocolError(f"it sent a {name} of {len(payload)} bytes, not {layout.size}")
     return layout.unpack_from(payload)
 
 
 class Feature(enum.IntFlag):
-    """What a side says of itself. One that says nothing leaves the field out."""
+    """What a side says of itself."""
 
     NONE = 0
     ONCE = 1  # it takes one whole stream, from its start to its END
     WILL_FINISH = 2  # it has an input, and will send END behind it
     RAW = 4  # it passes bytes on as they come, so a line may reach it in parts
+    TAGS = 8  # its records say which messages they hold
+    CHANNELS = 16  # it has channels beside that of the messages
+    EXACTLY_ONCE = 32  # it records what it has dealt with together with its output
+    GUEST = 64  # it comes for streams alone: it takes no messages, and is nobody's heir or elder
+
+
+class Lineage(NamedTuple):
+    """The processes that have used one state directory, and which of them this is."""
+
+    id: bytes
+    run: int
+    process: bytes = b""  # the id in its greeting
 
 
 class Greeting(NamedTuple):
     id: bytes
     timeout_ms: int
     features: Feature = Feature.NONE
+    lineage: Lineage | None = None
 
     def encode(self) -> bytes:
         timeout_ms = min(self.timeout_ms, 0xFFFF_FFFF)
         payload = _GREETING.pack(_SIGNATURE, _VERSION, self.id, timeout_ms)
-        features = self.features.to_bytes(4) if self.features else b""
-        return frames.frame(frames.GREETING, payload + features)
+        lineage = _LINEAGE.pack(*self.lineage[:2]) if self.lineage else b""
+        return frames.frame(frames.GREETING, payload + self.features.to_bytes(4) + lineage)
 
     @classmethod
     def parse(cls, payload: bytes) -> Self | None:
         """None if the payload is not meant as a greeting."""
         if not payload.startswith(_SIGNATURE):
             return None
-        _, _, peer_id, timeout_ms = _unpack(_GREETING, payload, "GREETING")
+        _, _, peer_id, timeout_ms = unpack(_GREETING, payload, "GREETING")
         features = int.from_bytes(payload[_GREETING.size :][:4].ljust(4, b"\0"))
-        return cls(peer_id, timeout_ms, Feature(features & sum(Feature)))
+        rest, lineage = payload[_GREETING.size + 4 :], None
+        if len(rest) >= _LINEAGE.size and not rest.startswith(NO_SECRET):
+            lineage = Lineage._make((*_LINEAGE.unpack_from(rest), peer_id))
+        return cls(peer_id, timeout_ms, Feature(features & sum(Feature)), lineage)
 
 
 class Resume(NamedTuple):
@@ -78,7 +95,7 @@ class Resume(NamedTuple):
 
     @classmethod
     def parse(cls, payload: bytes) -> Self:
-        return cls(*_unpack(_RESUME, payload, "RESUME"))
+        return cls(*unpack(_RESUME, payload, "RESUME"))
 
 
 class Start(NamedTuple):
@@ -94,7 +111,7 @@ class Start(NamedTuple):
 
     @classmethod
     def parse(cls, payload: bytes) -> Self:
-        start = cls(*_unpack(_START, payload, "START"))
+        start = cls(*unpack(_START, payload, "START"))
         if max(start.records, start.messages) >> 63:  # counting on from there must fit a u64
             raise ProtocolError("it sent a START beyond any real stream")
         return start
@@ -111,4 +128,4 @@ encode_confirm: Final[Callable[..., bytes]] = functools.partial(
 def parse_confirm(payload: bytes) -> tuple[int, ...]:
     if len(payload) == _CONFIRM.size:
         return _CONFIRM.unpack(payload)
-    return _unpack(_CONFIRM, payload, "CONFIRM")
+    return unpack(_CONFIRM, payload, "CONFIRM")

@@ -20,12 +20,18 @@ DATA: Final = 0x54
 CONFIRM: Final = 0x55
 BYE: Final = 0x56
 REFUSE: Final = 0x57
+OPEN: Final = 0x58
+SELECT: Final = 0x59
+STATUS: Final = 0x5A
+RESET: Final = 0x5B
+ROLL: Final = 0x5C
 
 _TYPE_NAMES: Final = {
     **dict(enumerate(["JOIN", "MSG", "DELIVER", "WELCOME", "PING"], JOIN)),
     **dict(
         enumerate(["GREETING", "RESUME", "START", "DATA", "CONFIRM", "BYE", "REFUSE"], GREETING)
     ),
+    **dict(enumerate(["OPEN", "SELECT", "STATUS", "RESET", "ROLL"], OPEN)),
 }
 
 MAX_PAYLOAD: Final = 0xFFFF

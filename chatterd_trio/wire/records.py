@@ -37,15 +37,18 @@ _LONG_MESSAGE: Final = 1024
 
 HEADER: Final = struct.Struct(">BBII")
 _HEADER_SIZE: Final = HEADER.size
+TAG: Final = struct.Struct(">16sQ")
+_TAGGED_HEADER: Final = struct.Struct(HEADER.format + TAG.format[1:])
 
 
 class Record:
     """`count` messages, or with a count of 0 a notice such as the end of input.
 
-    `speaker` is set when a room passes the record on.
+    `speaker` is set when a room passes the record on. `origin` and `number` are its tag, which
+    names its first message wherever and however often that is sent.
     """
 
-    __slots__ = ("body", "cost", "count", "kind", "size", "speaker")
+    __slots__ = ("body", "cost", "count", "kind", "number", "origin", "size", "speaker")
 
     def __init__(self, kind: int, body: bytes = b"", count: int = 0, speaker: bytes = b"") -> None:
         self.kind = kind
@@ -53,16 +56,28 @@ class Record:
         self.count = count
         self.speaker = speaker
         self.cost = len(body) + OVERHEAD
-        self.size = len(body) + len(speaker) + _HEADER_SIZE  # on the wire
+        self.size = len(body) + len(speaker) + _HEADER_SIZE  # on the wire, without a tag
+        self.origin, self.number = b"", 0
+
+    def tag(self, origin: bytes, number: int) -> "Record":
+        """For a record that has just been made."""
+        self.origin, self.number = origin, number
+        return self
 
     @property
     def header(self) -> bytes:
         return HEADER.pack(self.kind, len(self.speaker), self.count, len(self.body)) + self.speaker
 
+    @property
+    def tagged_header(self) -> bytes:
+        speaker, size = self.speaker, len(self.body)
+        fields = self.kind, len(speaker), self.count, size, self.origin, self.number
+        return _TAGGED_HEADER.pack(*fields) + speaker
+
     def spoken_by(self, speaker: bytes) -> "Record":
         if self.kind == LINES:  # counted anew, so that a false count harms only its sender
-            return of_lines(self.body, speaker)
-        return Record(self.kind, self.body, self.count, speaker)
+            return of_lines(self.body, speaker).tag(self.origin, self.number)
+        return Record(self.kind, self.body, self.count, speaker).tag(self.origin, self.number)
 
     def hollow(self) -> "Record":
         """A stand-in that keeps the record's place in a stream and none of its bytes."""
@@ -94,7 +109,8 @@ class Record:
             body = self.body.split(b"\n", skipped)[-1]
         else:
             body = pack_table(self.messages()[skipped:])
-        return Record(self.kind, body, self.count - skipped, self.speaker)
+        rest = Record(self.kind, body, self.count - skipped, self.speaker)
+        return rest.tag(self.origin, self.number + skipped)
 
     def before(self, count: int) -> "Record":
         """Its first `count` messages."""
@@ -104,16 +120,19 @@ class Record:
             body = self.body[: len(self.body) - len(self.after(count).body)]
         else:
             body = pack_table(self.messages()[:count])
-        return Record(self.kind, body, count, self.speaker)
+        return Record(self.kind, body, count, self.speaker).tag(self.origin, self.number)
 
     def pieces(self, size: int) -> list["Record"]:
         """The same messages, in records of about `size` bytes."""
         if self.count < 2:
             return [self]
         if self.kind == LINES:
-            return [of_lines(run, self.speaker) for run in runs_of_lines(self.body, size)]
-        runs = runs_of_messages(self.messages(), size)
-        return [Record(MESSAGES, pack_table(run), len(run), self.speaker) for run in runs]
+            pieces = [of_lines(run, self.speaker) for run in runs_of_lines(self.body, size)]
+        else:
+            runs = runs_of_messages(self.messages(), size)
+            pieces = [Record(MESSAGES, pack_table(run), len(run), self.speaker) for run in runs]
+        numbers = itertools.accumulate((each.count for each in pieces), initial=self.number)
+        return list(map(Record.tag, pieces, itertools.repeat(self.origin), numbers))
 
 
 def runs_of_lines(data: bytes, size: int) -> Iterator[bytes]:
@@ -188,6 +207,8 @@ def checked(record: Record) -> Record:
         is_sound = not record.count
         if record.kind == PRESENT:
             _table_lengths(record.body)
+    if record.number >> 62:
+        raise ProtocolError("it sent a record beyond any real numbering")
     if not is_sound or record.count > _MAX_COUNT:
         raise ProtocolError("it sent a record with an impossible count")
     return record

@@ -29,7 +29,7 @@ def test_an_ordinary_name_stays_as_it_is(name):
 
 def test_a_template():
     template = PathTemplate("/srv/{{x}}/{peer}/{source}.log")
-    assert template.path(peer="../a", source="stdin") == b"/srv/{x}/%2E.%2Fa/stdin.log"
+    assert template.path(peer="../a", source=None) == b"/srv/{x}/%2E.%2Fa/stdin.log"
 
 
 @pytest.mark.parametrize("template", ["{host}", "{}", "{peer!r}", "{peer.x}", "{peer", "", "logs/"])

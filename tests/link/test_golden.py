@@ -1,4 +1,4 @@
-"""The bytes that release 0.1.0 writes, spelled out so that no change to the codec can move them."""
+"""What a peer of release 0.1.0 is sent: that release's bytes, and features behind the greeting."""
 
 import trio
 
@@ -36,7 +36,7 @@ def spelled(peer):
 def handshake(name):
     return [
         (wire.JOIN, name.encode().hex()),
-        (GREETING, "7472696f01*00000bb8"),
+        (GREETING, "7472696f01*00000bb800000018"),
         (RESUME, f"*{ZERO * 2}0000000000000001{ZERO * 2}00000000{ZERO}00001000"),
         (START, f"0000000000000001{ZERO}0000000001"),
     ]

@@ -270,10 +270,7 @@ async def test_a_log_handler_that_sends_over_the_link_gets_no_feedback(s, logger
     ("option", "value"),
     [
         *[("buffer_bytes", value) for value in (1e6, "1M", True, 0)],
-        *[
-            (option, None)
-            for option in ("timeout", "heartbeat", "linger", "keep_absent", "network")
-        ],
+        *[(option, None) for option in ("timeout", "heartbeat", "linger", "network")],
         *[("max_peers", 1.5), ("stall", "30"), ("message", b"hi"), ("name", None)],
     ],
 )

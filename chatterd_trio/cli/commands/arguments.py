@@ -4,13 +4,22 @@ import argparse
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final
 
-from ... import DEFAULT_MAX_PEERS, Address, __version__
+from ... import DEFAULT_MAX_PEERS, DEFAULT_SPOOL_BYTES, Address, __version__
 
 _EXAMPLES: Final = """\
 examples:
   pipe a file, through any number of dropped connections:
     chatterd-trio listen  --name A --addr 127.0.0.1:9000 --raw --once > out
     chatterd-trio connect --name B --peer A@127.0.0.1:9000 --raw --exit-on-eof < in
+
+  ship logs, each line exactly once, whatever is killed or rotated:
+    chatterd-trio listen  --name A --addr 127.0.0.1:9000 --raw --state a --output '{peer}/{source}'
+    chatterd-trio connect --name B --peer A@127.0.0.1:9000 --raw --state b --follow '*.log'
+
+  keep ssh alive through outages (host-a, then the laptop):
+    chatterd-trio listen --name A --addr 0.0.0.0:9000 --key link.pem --expose ssh=127.0.0.1:22
+    ssh -o ProxyCommand='chatterd-trio connect --name B --peer A@host-a:9000 \\
+        --key link.pem --stdio ssh' host-a
 
   chat between hosts (copy link.pem to each):
     chatterd-trio keygen link.pem
@@ -78,6 +87,18 @@ def _security(parser: argparse.ArgumentParser) -> None:
     _switch(group, "--plaintext", about="no protection, as v3 programs need")
 
 
+def _tunnels(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("connections that outlive the network")
+    about = "let peers reach HOST:PORT or a Unix socket by that name; @PEER,PEER limits who"
+    group.add_argument("--expose", action="append", default=[], metavar="NAME=TARGET", help=about)
+    about = "listen there, and reach what the peer exposes; a listener gives =PEER/NAME"
+    form = "[HOST:]PORT=NAME"
+    group.add_argument("--forward", action="append", default=[], metavar=form, help=about)
+    if parser.prog.endswith("connect"):
+        about = "join stdin and stdout to what the peer exposes, as for ssh's ProxyCommand"
+        group.add_argument("--stdio", metavar="NAME", help=about)
+
+
 def _link(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", required=True, type=_free_text, help="our name, 1 to 255 bytes")
     link = parser.add_argument_group("link")
@@ -85,6 +106,8 @@ def _link(parser: argparse.ArgumentParser) -> None:
     _number(link, "--timeout-ms", 3000, "silence after which a peer is dead")
     _number(link, "--backoff-ms", 200, "first backoff window")
     _number(link, "--max-backoff-ms", 5000, "largest backoff window")
+    about = "how long an absent peer's streams and lines are kept (default an hour)"
+    _number(link, "--keep-absent-ms", None, about)
     link.add_argument("--seed", type=_integer(0, None), metavar="S", help="repeat the same delays")
     link.add_argument("--message", type=_free_text, metavar="TEXT", help="send this on each link")
     about = "how much may be unconfirmed (default 8 MiB, and up to 64 MiB on a long, fast path)"
@@ -100,8 +123,19 @@ def _link(parser: argparse.ArgumentParser) -> None:
     _switch(form, "--ui", about="a chat screen")
     about = "write messages there, synced to disk; {peer} and {source} become file names"
     streams.add_argument("--output", metavar="PATH", help=about)
+    about = "send the lines of these files as they grow, through rotations; needs --state"
+    streams.add_argument("--follow", action="append", default=[], metavar="GLOB", help=about)
+    about = "keep what is unconfirmed, and all places, there: a restart is then only a long cut"
+    streams.add_argument("--state", metavar="DIR", help=about)
+    _number(
+        streams,
+        "--spool-bytes",
+        None,
+        f"how much that may hold (default {DEFAULT_SPOOL_BYTES >> 30} GiB)",
+    )
     _switch(streams, "--timestamps", about="both clocks before each text line")
     _switch(streams, "-v", "--verbose", about="trace frames on stderr")
+    _tunnels(parser)
     streams.add_argument("--metrics", type=_address, metavar="HOST:PORT", help="serve /metrics")
 
 
@@ -110,10 +144,9 @@ def _listen(parser: argparse.ArgumentParser) -> None:
         "--addr", required=True, metavar="HOST:PORT", help="port 0 picks a free one"
     )
     _link(parser)
-    parser.set_defaults(peer=None)
+    parser.set_defaults(peer=None, stdio=None)
     _switch(parser, "--relay", about="pass what a peer says to all the others")
     _number(parser, "--max-peers", DEFAULT_MAX_PEERS, "most peers linked at once")
-    _number(parser, "--keep-absent-ms", 3_600_000, "how long lines are kept for an absent peer")
     about = "how long a peer that holds others up may take nothing (default ten timeouts)"
     _number(parser, "--stall-ms", None, about)
 

@@ -11,10 +11,13 @@ from collections.abc import Iterator
 import trio
 
 from ... import (
+    DEFAULT_SPOOL_BYTES,
+    MAX_STREAMS,
     MAX_UNJOINED,
     Endpoint,
     KeyFileError,
     Options,
+    StateError,
     Tls,
     UnprotectedError,
     connect,
@@ -25,7 +28,7 @@ from .. import daemon
 from ..failure import Failure
 from ..pipes.transfer import will_finish
 from ..text.escape import printable
-from . import arguments, wait
+from . import arguments, checks, wait
 
 
 def main() -> int:
@@ -42,7 +45,7 @@ def main() -> int:
                     wait.run(args, _security(args))
             case _:
                 return _link(args)
-    except (Failure, KeyFileError) as failure:
+    except (Failure, KeyFileError, StateError) as failure:
         print(f"chatterd: error: {printable(str(failure))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -104,10 +107,8 @@ def _usage_errors(args: Namespace) -> Iterator[None]:
 
 
 def _link(args: Namespace) -> int:
-    if args.exit_on_eof and (args.no_stdin or args.ui):
-        args.usage_error("--exit-on-eof needs stdin, so it excludes --no-stdin and --ui")
-    if args.output is not None:
-        _check_output(args)
+    with _usage_errors(args):
+        checks.check(args)
     options: Options = {
         **_security(args),
         "heartbeat": args.heartbeat_ms / 1000,
@@ -118,19 +119,24 @@ def _link(args: Namespace) -> int:
         "raw": args.raw,
         "confirm": "auto" if args.output is None else "manual",
         "message": args.message,
+        "state": args.state,
+        "spool_bytes": args.spool_bytes or DEFAULT_SPOOL_BYTES,
+        "exactly_once": args.state is not None and args.output is not None,
     }
     if tls := options.get("tls"):
         tls.check_own_name(args.name)
     block: contextlib.AbstractAsyncContextManager[Endpoint]
+    for_peers = args.max_peers + MAX_UNJOINED if args.command == "listen" else 0
+    _allow_descriptors(for_peers + 2 * MAX_STREAMS + 512)
+    keep_absent = args.keep_absent_ms and args.keep_absent_ms / 1000
     with _usage_errors(args):
         if args.command == "listen":
-            _allow_descriptors(args.max_peers + MAX_UNJOINED + 64)
             block = listen(
                 args.addr,
                 name=args.name,
                 relay=args.relay,
                 max_peers=args.max_peers,
-                keep_absent=args.keep_absent_ms / 1000,
+                keep_absent=keep_absent,
                 stall=args.stall_ms and args.stall_ms / 1000,
                 **options,
             )
@@ -143,18 +149,15 @@ def _link(args: Namespace) -> int:
                 rng=random.Random(args.seed),
                 fast_redial=args.fast_redial,
                 give_up=args.give_up_ms and args.give_up_ms / 1000,
+                keep_absent=keep_absent,
+                guest=args.stdio is not None,
                 **options,
             )
+    if args.stdio is not None:
+        from ..tunnels import stdio
+
+        return trio.run(stdio.run, args, block)
     return trio.run(daemon.run, args, block, tls)
-
-
-def _check_output(args: Namespace) -> None:
-    from ...files import open_writer
-
-    if args.ui:
-        args.usage_error("--ui shows messages on the screen, so it excludes --output")
-    with _usage_errors(args):
-        open_writer(args.output)
 
 
 def _allow_descriptors(wanted: int) -> None:

@@ -20,7 +20,7 @@ async def show_progress(endpoint: Endpoint, stderr: Stderr) -> None:
     recent: deque[tuple[float, int]] = deque(maxlen=8)
     async for tick in ticks(0.25):
         now = endpoint.statistics()
-        confirmed = now.bytes_sent - now.unconfirmed_bytes
+        confirmed = now.bytes_sent - now.unconfirmed_bytes + now.stream_bytes_sent
         recent.append((tick.due, confirmed))
         since, before = recent[0]
         rate = (confirmed - before) / (tick.due - since) if len(recent) > 1 else 0

@@ -4,6 +4,8 @@ front                  puts these together
 stdin, feeder          from stdin to the link
 printer, unwritten     from the link to stdout
 formats, json_format   what is written there
+following              from followed files to the link
+resuming               a file on stdin, with a state directory
 filer                  from the link to files
 transfer               when a transfer is complete
 """

@@ -1,12 +1,15 @@
 """From stdin to the link, in whole lines."""
 
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 import trio
 
 from ... import MAX_MESSAGE, Endpoint, LineBuffer
 from ..text.stderr import Stderr
 from .stdin import Stdin
+
+if TYPE_CHECKING:
+    from ...files import InputPlace
 
 _MAX_READ: Final = 448 << 10
 _MIN_READ: Final = 4 << 10
@@ -21,6 +24,7 @@ class Feeder:
     ) -> None:
         self._endpoint = endpoint
         self._stderr = stderr
+        self._store = "spool" if endpoint.spool else "buffer"
         self._read_size = min(max(buffer_bytes or _MAX_READ, _MIN_READ), _MAX_READ)
         self._stops_at_eof = stops_at_eof
         self._stdin = Stdin(is_needed=stops_at_eof)
@@ -30,7 +34,11 @@ class Feeder:
         self._passes_bytes = self._is_in_long_line = False
         self._stops_if_unused = self._is_between_writers = False
         self._sends = 0
+        self._place: InputPlace | None = None
         self.has_read = self._is_sending = self._has_reported_blockage = False
+
+    def keep_place(self, place: "InputPlace") -> None:
+        self._place = place
 
     def pass_bytes(self, at_once: bool) -> None:
         """Whether part of a line may leave, when no more is ready."""
@@ -88,12 +96,14 @@ class Feeder:
     async def _send(self, data: bytes) -> None:
         """With no data, it waits for room."""
         self._unsent, self._is_sending = data, True
-        await self._endpoint.send_lines(data)
+        await self._endpoint.send_lines(b"" if self._place else data)
+        if self._place:
+            self._place.add(data)
         self._unsent, self._is_sending = b"", False
         self._sends += 1
         if self._has_reported_blockage:
             self._has_reported_blockage = False
-            self._stderr.say("the buffer has room again: stdin is being read")
+            self._stderr.say(f"the {self._store} has room again: stdin is being read")
 
     async def _send_unsent(self) -> None:
         if self._unsent:
@@ -104,9 +114,11 @@ class Feeder:
             sends, was_sending = self._sends, self._is_sending
             await trio.sleep(_BLOCKED_POLL)
             is_blocked = was_sending and sends == self._sends and not self._has_reported_blockage
-            if is_blocked and not self._endpoint.statistics().links:
+            spool = self._endpoint.spool
+            if is_blocked and (spool.is_full if spool else not self._endpoint.statistics().links):
+                why = "" if spool else " and nobody is linked"
                 self._has_reported_blockage = True
-                self._stderr.say("the buffer is full and nobody is linked: stdin is not being read")
+                self._stderr.say(f"the {self._store} is full{why}: stdin is not being read")
 
     def _note_long_line(self, is_piece: bool) -> None:
         if is_piece and not self._is_in_long_line:
@@ -117,6 +129,8 @@ class Feeder:
 
     async def send_rest(self) -> None:
         """Send the whole lines that were read, and the last one too if its end comes soon."""
+        if self._place:  # the next run reads it again
+            return
         await self._send_unsent()
         if self._passes_bytes and self._lines.held_bytes:
             await self._send(self._lines.rest())
@@ -135,5 +149,5 @@ class Feeder:
             await self._send(line)
 
     def count_unsent(self) -> int:
-        unsent = self._unsent + self._lines.rest()
+        unsent = b"" if self._place else self._unsent + self._lines.rest()
         return unsent.count(b"\n") + (unsent[-1:] not in b"\n")

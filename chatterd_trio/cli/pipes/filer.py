@@ -6,7 +6,7 @@ from typing import Final
 
 import trio
 
-from ... import Batch
+from ... import Batch, Endpoint
 from ...files import FileChangedError, FileWriter, WriteFailed, open_writer
 from ..failure import Failure, lines
 from ..text.stderr import Stderr
@@ -18,8 +18,10 @@ _LAST_WRITES: Final = 5.0
 class Filer:
     _writer: FileWriter
 
-    def __init__(self, args: Namespace, form: Format, stderr: Stderr) -> None:
-        self._block = open_writer(args.output, render=form.messages, replace=args.once)
+    def __init__(self, args: Namespace, endpoint: Endpoint, form: Format, stderr: Stderr) -> None:
+        self._block = open_writer(
+            args.output, render=form.messages, replace=args.once, spool=endpoint.spool
+        )
         self._once = args.once
         self._stderr = stderr
         self._is_open = trio.Event()

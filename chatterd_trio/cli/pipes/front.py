@@ -1,8 +1,9 @@
 """The daemon's usual front: stdin and stdout."""
 
 import contextlib
+import functools
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Final
 
 import trio
@@ -47,11 +48,16 @@ class Pipes:
         # A program that feeds us may be waiting for the end of what it reads from us.
         ends_with_peer = args.raw and args.once and will_finish(args)
         self._tasks = [self._feeder.report_blockages]
+        self._follow: Callable[[], Awaitable[None]] | None = None
+        if args.follow:
+            from .following import follow
+
+            self._follow = functools.partial(follow, args.follow, endpoint, stderr)
         filer = None
         if args.output is not None:
             from .filer import Filer
 
-            filer = Filer(args, form, stderr)
+            filer = Filer(args, endpoint, form, stderr)
             self._tasks.append(filer.run)
         self._printer = Printer(
             endpoint, form, wording, stderr, observe, ends_with_peer=ends_with_peer, filer=filer
@@ -65,7 +71,7 @@ class Pipes:
 
     async def take_input(self) -> None:
         with contextlib.suppress(trio.ClosedResourceError, UnconfirmedError):  # it closed first
-            await self._transfer.run()
+            await (self._follow or self._transfer.run)()
             return
         await trio.sleep_forever()
 

@@ -44,6 +44,8 @@ class JsonFormat(Format):
 
     def messages(self, batch: Batch) -> Iterator[bytes]:
         fields = {"peer": batch.peer.name, "peer_id": batch.peer.id, "sender": batch.sender}
+        if batch.source is not None:
+            fields["source"] = batch.source
         prefix = _object("message", fields).removesuffix("}") + ', "text": '
         if not batch.is_lines:
             yield from (_each(prefix, [message]) for message in batch.messages)

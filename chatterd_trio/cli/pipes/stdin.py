@@ -25,12 +25,16 @@ def may_have_an_end() -> bool:
     return not (is_null or os.isatty(0))
 
 
+def is_a_file() -> bool:
+    return stat.S_ISREG(os.fstat(0).st_mode)
+
+
 class Stdin:
     def __init__(self, *, is_needed: bool) -> None:
         self._fd = 0
         self._is_needed = is_needed
         self._is_terminal = os.isatty(0)
-        self._is_file = stat.S_ISREG(os.fstat(0).st_mode)
+        self._is_file = is_a_file()
         self._terminal: int | None = None
         self._readiness = select.poll()
         self._readiness.register(0, select.POLLIN)

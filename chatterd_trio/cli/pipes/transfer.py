@@ -11,6 +11,7 @@ from typing import Final
 import trio
 
 from ... import (
+    DEFAULT_KEEP_ABSENT,
     Connector,
     Disconnected,
     Dropped,
@@ -25,9 +26,10 @@ from ... import (
     UnconfirmedError,
 )
 from ..failure import Failure
+from ..first_of import first_of
 from ..text.stderr import Stderr
 from .feeder import Feeder
-from .stdin import may_have_an_end
+from .stdin import is_a_file, may_have_an_end
 
 _GOODBYE_WAIT: Final = 10.0
 _NOTICE_AFTER: Final = 2.0
@@ -48,6 +50,11 @@ class Transfer:
         self._is_transfer = args.once or args.exit_on_eof
         self._will_finish = will_finish(args)
         self._feeder: Feeder | None = None
+        self._resuming = None
+        if args.state is not None:
+            from .resuming import Resuming
+
+            self._resuming = Resuming(args, endpoint, stderr)
         self._has_read_all = self._is_confirmed = self._has_met_once_peer = False
         self._is_complete = self._has_lost_input = False
         self._all_take_parts = True
@@ -63,11 +70,19 @@ class Transfer:
 
     async def run(self) -> None:
         """Send stdin. Returns when the transfer is complete, unless the endpoint closes first."""
-        await self._run()
+        args, resuming = self._args, self._resuming
+        if resuming is not None and args.once and args.raw and args.output is not None:
+            await first_of(self._run, resuming.receive_copy)
+        else:
+            await self._run()
         self._is_complete = True
 
     async def _run(self) -> None:
         if self._feeder is not None and not self._args.no_stdin:
+            if self._resuming is not None and is_a_file():
+                if self._args.exit_on_eof and await self._resuming.send_as_copy():
+                    return None
+                self._feeder.keep_place(await self._resuming.find_place())
             await self._feeder.run()
         self._has_read_all = True
         if not self._will_finish:
@@ -79,7 +94,7 @@ class Transfer:
         try:
             await self._endpoint.finish()
         except UnconfirmedError as error:
-            if error.by_peer or not any(peer.plain for peer in self._peers()):
+            if error.by_peer or error.spooled or not any(peer.plain for peer in self._peers()):
                 raise  # the endpoint has closed, and the events say why
             raise Failure("a plain peer was cut off before it had taken everything") from None
         self._is_confirmed = True
@@ -117,6 +132,8 @@ class Transfer:
         """Once the run has ended."""
         if not self._is_transfer:
             return []
+        if self._resuming is not None and (problems := self._resuming.problems) is not None:
+            return problems
         if self._left_short and self._is_complete:
             return [f"not everything may have reached {', '.join(sorted(self._left_short))}"]
         if self._has_lost_input and self._is_complete:
@@ -199,7 +216,7 @@ class Transfer:
             if not self._args.once and peer in self._unfinished:
                 self._stop_waiting_for(peer)
         elif reason is Reason.TIMED_OUT and (self._args.once or peer.once) and not self._args.peer:
-            seconds = self._args.keep_absent_ms / 1000
+            seconds = (self._args.keep_absent_ms or DEFAULT_KEEP_ABSENT * 1000) / 1000
             self._stderr.say(
                 f"waiting up to {seconds:g}s (--keep-absent-ms) for {peer.name} to resume"
             )

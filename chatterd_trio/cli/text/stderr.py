@@ -44,6 +44,11 @@ class Stderr(logging.Handler):
         if len(self._waiting) < _MAX_WAITING:
             self._add(f"{text}\r")
 
+    def show_trace(self) -> None:
+        logger = logging.getLogger("chatterd_trio")
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(self)
+
     def emit(self, record: logging.LogRecord) -> None:
         self.say(record.getMessage())
 

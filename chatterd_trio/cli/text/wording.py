@@ -23,11 +23,16 @@ from ... import (
     Presence,
     Reason,
     Reconnecting,
+    Recovered,
     Rejected,
     Resending,
     RoomRestarted,
     Skipped,
+    StateFailing,
+    StateReused,
+    StateWorking,
     Suspended,
+    Unsupported,
     WallStepped,
 )
 from ..failure import lines
@@ -35,6 +40,10 @@ from ..failure import lines
 _STRANGER_NOTICES: Final = 5
 _STRANGER_PERIOD: Final = 60.0
 
+_IS_COPY: Final = (
+    "the state directory was copied or restored from a backup: lines may repeat, and what the"
+    " original has spooled or written since then is not here"
+)
 _DROPS: Final = {
     DropReason.STALLED: "dropped {peer}, which took nothing and has missed up to {lines} so far",
     DropReason.EXPIRED: "stopped keeping lines for {peer}, with {lines} unconfirmed",
@@ -113,6 +122,17 @@ class Wording:
                 return f"missed {lines(count)} from {peer.name}, which had kept them no longer"
             case Presence(change, names):
                 return _CHANGES[change].format(", ".join(names) or "nobody else")
+            case Recovered(count, is_copy):
+                left = f"the spool has {lines(count)} from an earlier run"
+                return f"{_IS_COPY}; {left}" if is_copy else left
+            case StateReused(peer):
+                return f"the state directory of {peer.name} is a copy or a backup: lines may repeat"
+            case StateFailing(reason):
+                return f"cannot write to the state directory for now: {reason}"
+            case StateWorking():
+                return "writing to the state directory again"
+            case Unsupported(peer):
+                return f"peer {peer.name} is too old, or plain, for the lines of followed files"
             case WallStepped(seconds):
                 return f"wall clock stepped by {seconds:+.3f}s"
             case Suspended(seconds):

@@ -1,134 +1,14 @@
-"""Random fault schedules against the delivery promise. A seed decides everything."""
+"""Stories of messages that are kept in memory."""
 
 import contextlib
-import multiprocessing
-import random
-import sys
-import traceback
 from collections import defaultdict
 
 import trio
-import trio.testing
 
 import chatterd_trio as ct
 import wire
-from chatterd_trio.testing import MemoryNetwork
 
-ADDRESS = "127.0.0.1:9000"
-
-
-def simulate(seed):
-    """Raises if the promise is broken, or if the transfer never ends."""
-    rng = random.Random(seed)
-    story = rng.choice(STORIES)
-
-    async def main():
-        with trio.fail_after(20_000):
-            await story(World(rng))
-
-    with _seeded_scheduler(seed):
-        trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
-
-
-@contextlib.contextmanager
-def _seeded_scheduler(seed):
-    core = trio._core._run  # the switch that pytest-trio uses for Hypothesis
-    before, core._ALLOW_DETERMINISTIC_SCHEDULING = core._ALLOW_DETERMINISTIC_SCHEDULING, True
-    core._r.seed(seed)
-    try:
-        yield
-    finally:
-        core._ALLOW_DETERMINISTIC_SCHEDULING = before
-
-
-class World:
-    def __init__(self, rng):
-        self.rng = rng
-        segment = rng.choice([7, 61, 1 << 20, 1 << 20])
-        self.network = MemoryNetwork(
-            delay=rng.choice([0, 0.001, 0.05]),
-            segment=segment,
-            buffer_bytes=rng.choice([2000, 1 << 20]),
-        )
-        self._largest = {7: 200, 61: 3000}.get(segment, 100_000)
-        if rng.random() < 0.2:
-            self.network.rate, self._largest = rng.choice([3000, 50_000]), min(self._largest, 9000)
-        self._options = {"network": self.network, "buffer_bytes": rng.choice([600, 9000, 1 << 20])}
-
-    def listen(self, **options):
-        return ct.listen(ADDRESS, name="A", **self._options, **options)
-
-    def connect(self, name="B", **options):
-        fast = self.rng.random() < 0.5
-        return ct.connect(
-            f"A@{ADDRESS}", name=name, rng=self.rng, fast_redial=fast, **self._options, **options
-        )
-
-    def messages(self):
-        """Numbered, and now and then long or holding line ends."""
-        rng = self.rng
-        fillers = [b"", b"x" * 50, b"y" * 50, b"a\r\nb\n", b"z" * rng.randrange(self._largest)]
-        return [b"%d:%s" % (number, rng.choice(fillers)) for number in range(rng.randrange(1, 30))]
-
-    async def send(self, endpoint, messages, to=None):
-        rest = list(messages)
-        while rest:
-            size = self.rng.randint(1, 6)
-            some, rest = rest[:size], rest[size:]
-            way = self.rng.randrange(3)
-            if way == 0 and not any(b"\n" in message for message in some):
-                await endpoint.send_lines(b"\n".join(some) + self.rng.choice([b"", b"\n"]), to=to)
-            elif way == 1:
-                await endpoint.send_batch(some, to=to)
-            else:
-                for message in some:
-                    await endpoint.send(message, to=to)
-            await trio.sleep(self.rng.choice([0, 0, 0.01, 0.7]))
-
-    async def receive(self, endpoint, got, notices):
-        """Record into `got`, by sender, with pauses that outlast the timeout."""
-        finished = set()
-        while True:
-            try:
-                if self.rng.random() < 0.5:
-                    events = [await endpoint.receive()]
-                else:
-                    events = await endpoint.receive_batch()
-            except trio.EndOfChannel:
-                return
-            for event in events:
-                if isinstance(event, ct.Message | ct.Batch | ct.Finished):
-                    assert event.peer not in finished, "the end of input was not last"
-                if isinstance(event, ct.Finished):
-                    finished.add(event.peer)
-                if isinstance(event, ct.Message):
-                    got[event.sender].append(event.data)
-                elif isinstance(event, ct.Batch):
-                    got[event.sender] += event.messages
-                else:
-                    notices.append(event)
-            if self.rng.random() < 0.1:
-                await trio.sleep(self.rng.choice([0.01, 0.5, 5]))
-
-    async def until(self, condition):
-        while not condition():  # noqa: ASYNC110
-            await trio.sleep(1)
-
-    async def make_trouble(self):
-        rng, network = self.rng, self.network
-        for _ in range(rng.randrange(8)):
-            sizes = [
-                rng.randrange(rng.choice([300, 2000, 30_000])) for _ in range(rng.randrange(4))
-            ]
-            network.cut_next_after(*sizes)
-            await trio.sleep(rng.choice([0, 0.002, 0.11, 0.8, 4]))
-            fault = rng.choice(["cut", "half_cut", "black_hole", "cable"])
-            if fault == "cable":
-                network.black_hole()
-                await trio.sleep(rng.choice([0.5, 2.9, 8]))
-                network.heal()
-            elif network.connections:
-                getattr(rng.choice(network.connections), fault)()
+from .world import ADDRESS
 
 
 async def both_ways(world):
@@ -333,22 +213,3 @@ async def room(world):
 
 
 STORIES = [both_ways, receiver_restarts, a_transfer, one_of_several_restarts, a_plain_member, room]
-
-
-def _failure(seed):
-    try:
-        simulate(seed)
-    except Exception:
-        return f"seed {seed}:\n{traceback.format_exc()}"
-    return None
-
-
-if __name__ == "__main__":
-    count, first = map(int, sys.argv[1:])
-    failed = 0
-    with multiprocessing.Pool() as pool:
-        for failure in filter(None, pool.imap(_failure, range(first, first + count), 20)):
-            failed += 1
-            print(failure, flush=True)
-    print(f"{count - failed} passed, {failed} failed")
-    sys.exit(failed > 0)

@@ -1,0 +1,49 @@
+"""What `connect` and `listen` share in bringing an endpoint up: its terms, and its state."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..core.events import Recovered
+from ..core.terms import Terms
+from ..runtime.station import Station
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from ..core.spool.storage import Stored
+    from ..store.directory import Opened
+    from .state import Spool
+
+
+class Footing(NamedTuple):
+    terms: Terms
+    stored: "Stored | None" = None
+    opened: "Opened | None" = None
+    path: str = ""
+
+    def spool(self, station: Station) -> "Spool | None":
+        if self.opened is None:
+            return None
+        from .state import Spool
+
+        count = station.node.outgoing.count(station.now())["unconfirmed_messages"]
+        if count or self.opened.is_copy:
+            station.node.inbox.post(Recovered(count, self.opened.is_copy))
+        return Spool(station, self.opened, self.path)
+
+
+@contextlib.asynccontextmanager
+async def footing(
+    settings: Settings, terms: Terms, *, dials: bool, lets_absent_go: bool = False
+) -> AsyncIterator[Footing]:
+    """Raises StateError."""
+    if settings.state is None:
+        yield Footing(terms)
+        return
+    from ..core.spool.storage import Stored
+    from .state import opening
+
+    async with opening(path := os.fspath(settings.state), dials=dials) as opened:
+        stored = Stored(opened.contents, settings.spool_bytes, lets_absent_go)
+        yield Footing(terms._replace(lineage=opened.lineage), stored, opened, path)

@@ -1,0 +1,205 @@
+"""A stream of bytes that rides on a link, and so outlives its connections."""
+
+import operator
+from typing import Final
+
+import trio
+from trio.lowlevel import checkpoint
+
+from ..core.channels.channel import Channel
+from ..core.link import Link
+from ..core.peer import Peer
+from ..runtime.station import Station
+from ..runtime.waking import Wakeup
+from .errors import StreamError
+
+_DEFAULT_READ: Final = 1 << 20
+
+
+class Stream(trio.abc.HalfCloseableStream):
+    """Every byte arrives once and in order, through any cut, while both processes live.
+
+    Closing it delivers what was sent, and then EOF. `reset`, or a close that is cancelled, gives
+    the far end a StreamError instead. So does leaving its `async with` block by an exception.
+    """
+
+    def __init__(self, station: Station, link: Link, channel: Channel) -> None:
+        self._station = station
+        self._streams = station.node.streams
+        self._link = link
+        self._channel = channel
+        self._reader, self._writer = Wakeup(), Wakeup()
+        self._is_sending = self._is_receiving = self._is_closed = self._has_sent_eof = False
+        self._awaits_delivery = False
+        self.peer: Peer = link.peer
+        self.name: str = channel.opening.name
+        station.streams[channel] = self._wake
+
+    def _wake(self) -> None:
+        channel = self._channel
+        receiving, has_failed = channel.receiving, channel.failure is not None
+        if receiving.has_bytes or receiving.has_end or has_failed:
+            self._reader.wake()
+        is_free = channel.is_delivered if self._awaits_delivery else channel.sending.space > 0
+        if is_free or has_failed or channel.is_unread:
+            self._writer.wake()
+        if has_failed or channel.is_over:
+            self._station.streams.pop(channel, None)
+
+    # Sending
+
+    @property
+    def send_space(self) -> int:
+        """How many bytes `send_all` would take without waiting."""
+        return max(self._channel.sending.space, 0)
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        """Queue the bytes, waiting while the far end is behind. If cancelled, some may be sent."""
+        self._begin_sending()
+        try:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            self._check_sendable()
+            rest: bytes | memoryview = bytes(data)
+            sending = self._channel.sending
+            while rest:
+                if sending.space <= 0:
+                    await self._wait_for_space()
+                piece, rest = rest, b""
+                if len(piece) > (space := sending.space):
+                    piece, rest = memoryview(piece)[:space], memoryview(piece)[space:]
+                self._write(piece)
+            await trio.lowlevel.cancel_shielded_checkpoint()
+        finally:
+            self._is_sending = False
+
+    def send_nowait(self, data: bytes) -> None:
+        """Queue at most `send_space` bytes. Raises trio.WouldBlock for more."""
+        self._check_sendable()
+        if len(data) > self._channel.sending.space or self._is_sending:
+            raise trio.WouldBlock
+        self._write(data)
+
+    def _write(self, data: bytes | memoryview) -> None:
+        self._streams.write(self._link, self._channel, data)
+        self._station.carry_out_send(self._link, self._station.now())
+
+    async def wait_send_all_might_not_block(self) -> None:
+        """Wait until `send_space` is above 0."""
+        self._begin_sending()
+        try:
+            await checkpoint()
+            await self._wait_for_space()
+        finally:
+            self._is_sending = False
+
+    async def send_eof(self) -> None:
+        """End our direction, behind all that was sent. The other goes on."""
+        self._begin_sending()
+        try:
+            await checkpoint()
+            if not self._has_sent_eof:
+                self._check_sendable(needs_reader=False)
+                self._has_sent_eof = True
+                self._streams.end(self._link, self._channel)
+                self._station.carry_out_soon()
+        finally:
+            self._is_sending = False
+
+    async def wait_delivered(self) -> None:
+        """After `send_eof`: wait until the far end has read all, or has closed the stream."""
+        channel = self._channel
+        self._begin_sending()
+        self._awaits_delivery = True
+        try:
+            await checkpoint()
+            while not (channel.is_delivered or channel.is_unread):
+                self._check_open()
+                await self._writer.wait()
+        finally:
+            self._is_sending = self._awaits_delivery = False
+
+    def _begin_sending(self) -> None:
+        if self._is_sending:
+            raise trio.BusyResourceError("another task is sending on this stream")
+        self._is_sending = True
+
+    async def _wait_for_space(self) -> None:
+        self._check_sendable()
+        while self._channel.sending.space <= 0:
+            await self._writer.wait()
+            self._check_sendable()
+
+    def _check_sendable(self, *, needs_reader: bool = True) -> None:
+        if self._has_sent_eof:
+            raise trio.ClosedResourceError("this stream has sent its EOF")
+        self._check_open()
+        if needs_reader and self._channel.is_unread:
+            raise StreamError("the far end has closed the stream")
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise trio.ClosedResourceError("this stream is closed")
+        if (why := self._channel.failure) is not None:
+            raise StreamError(why)
+
+    # Receiving
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        """Returns b"" only at a clean end. What came before a reset is read before StreamError."""
+        most = _DEFAULT_READ if max_bytes is None else operator.index(max_bytes)
+        if most < 1:
+            raise ValueError("max_bytes must be at least 1")
+        if self._is_receiving:
+            raise trio.BusyResourceError("another task is receiving on this stream")
+        receiving, station = self._channel.receiving, self._station
+        self._is_receiving = True
+        try:
+            if receiving.has_bytes or receiving.has_end or self._is_closed:
+                await checkpoint()
+            while not receiving.has_bytes:
+                if receiving.has_end and not self._is_closed:
+                    return b""
+                self._check_open()
+                await self._reader.wait()
+        finally:
+            self._is_receiving = False
+        data = self._streams.read(self._link, self._channel, most, station.now())
+        if self._link.trunk.has_output:
+            station.carry_out()
+        return data
+
+    async def wait_broken(self) -> None:
+        """After the far end's EOF: wait for a reset, which raises StreamError. It never returns."""
+        await checkpoint()
+        while True:
+            self._check_open()
+            await self._reader.wait()
+
+    # Ending
+
+    def reset(self, reason: str = "the far end reset the stream") -> None:
+        """Close it now. The far end gets a StreamError with this reason."""
+        self._streams.reset(self._link, self._channel, reason)
+        self._close()
+
+    async def aclose(self) -> None:
+        """It returns at once. The link goes on delivering what was sent."""
+        if not self._is_closed:
+            if trio.current_effective_deadline() <= trio.current_time() and not self._has_sent_eof:
+                self.reset()
+            else:
+                self._streams.close(self._link, self._channel)
+                self._close()
+        await checkpoint()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and not self._is_closed:
+            self.reset()
+        await self.aclose()
+
+    def _close(self) -> None:
+        self._is_closed = True
+        self._station.streams.pop(self._channel, None)
+        self._reader.wake()
+        self._writer.wake()
+        self._station.carry_out_soon()

@@ -1,0 +1,19 @@
+"""What an endpoint with a state directory sends: logs in a store, and a cursor for each reader.
+
+    send ─▶ log ─▶ store ─▶ shelf ─▶ route ─┬─▶ the link's feed, for messages
+                                            └─▶ a channel, for each followed file
+
+A record is sent only once it is stored. Cursors are stored a little later, so a restart sends some
+records again, and their tags let the receiver pass over them.
+
+storage       all of it, as a node and its runtime see it
+spool         the logs and their readers: start here
+changes       what is asked of a store, and what it holds
+logs          all logs, and what has changed in them
+stored_log    one log, and a cursor in it
+shelf         the rows that are in memory, and those that are wanted
+route         one reader's way through the logs of one source
+reader        all of one peer's routes
+lines         those of its routes that are followed files, and their channels
+sending       the way in, its backpressure and its flush
+"""
