@@ -1,0 +1,53 @@
+"""The values of `--expose` and `--forward`, and what the three options exclude."""
+
+from argparse import Namespace
+from typing import Final, NamedTuple, Self
+
+from ... import Address
+from ...forwarding import Exposed
+
+_NOT_WITH_STDIO: Final = (
+    *("expose", "forward", "follow", "state", "output", "message"),
+    *("raw", "json", "no_stdin", "metrics"),
+)
+
+
+class Forward(NamedTuple):
+    address: str
+    peer: str | None
+    name: str
+
+    @classmethod
+    def parse(cls, text: str, *, listens: bool) -> Self:
+        where, _, service = text.partition("=")
+        peer, _, name = service.rpartition("/") if listens else ("", "", service)
+        if not (where and name) or (listens and not peer):
+            form = "[HOST:]PORT=" + ("PEER/NAME" if listens else "NAME")
+            raise ValueError(f"expected --forward {form}, not {text!r}")
+        address = Address.parse(where if ":" in where else f"127.0.0.1:{where}")
+        return cls(str(address), peer or None, name)
+
+
+def check_tunnels(args: Namespace) -> None:
+    """The values become an Exposed or a Forward each. Raises ValueError."""
+    if args.exit_on_eof or args.once or args.ui:
+        raise ValueError("--expose, --forward and --stdio exclude --exit-on-eof, --once and --ui")
+    if args.stdio == "":
+        raise ValueError("--stdio needs the name of what the peer exposes")
+    for option in _NOT_WITH_STDIO if args.stdio is not None else ():
+        if getattr(args, option):
+            raise ValueError(
+                f"--stdio carries one stream, so it excludes --{option.replace('_', '-')}"
+            )
+    args.expose = list(map(Exposed.parse, args.expose))
+    args.forward = [Forward.parse(each, listens=args.command == "listen") for each in args.forward]
+    names = [each.name for each in args.expose]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"--expose gives the name {twice} twice")
+    if args.expose and args.plaintext:
+        raise ValueError("--expose with --plaintext would open the target to anyone: use --key")
+    if any(each.peers for each in args.expose) and args.tls_ca is None:
+        raise ValueError(
+            "--expose NAME=TARGET@PEER needs the --tls-* options: with a shared key or none,"
+            " a peer can take any name"
+        )

@@ -1,0 +1,97 @@
+"""From streams to a target: a TCP address or a Unix socket, which the peer knows only by a name."""
+
+import os
+import socket
+from collections.abc import Collection
+from typing import Final, NamedTuple, Self
+
+import trio
+
+from ..api.endpoint import Endpoint
+from ..api.stream import Stream
+from ..transport.address import Address
+from ..transport.tcp import TcpNetwork, explain
+from ..transport.tcp_stream import TcpStream
+from ..wire.channels import check_channel_name
+from .splice import resetting, splice
+from .troubles import Trouble, Troubles
+
+_DIAL_TIMEOUT: Final = 30.0
+_FULL_QUEUE_RETRY: Final = 0.02
+
+
+class Exposed(NamedTuple):
+    """A target under a name. With `peers`, only peers of those names may reach it."""
+
+    name: str
+    target: Address | str  # the path of a Unix socket
+    peers: Collection[str] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From NAME=TARGET or NAME=TARGET@PEER,PEER. Raises ValueError."""
+        name, equals, rest = text.partition("=")
+        if not (name and equals and rest):
+            raise ValueError(f"expected NAME=HOST:PORT or NAME=/PATH, not {text!r}")
+        check_channel_name(name, "a service's name")
+        target, at, peers = rest.rpartition("@") if "@" in rest else (rest, "", "")
+        if at and not all(peers.split(",")):
+            raise ValueError(f"expected the names of peers behind the @ of {text!r}")
+        allowed = frozenset(peers.split(",")) if at else ()
+        if "/" in target or target.startswith("unix:"):
+            return cls(name, os.path.abspath(target.removeprefix("unix:")), allowed)
+        if not (address := Address.parse(target)).port:
+            raise ValueError("a target's port must be a number from 1 to 65535, not 0")
+        return cls(name, address, allowed)
+
+
+async def expose(
+    endpoint: Endpoint,
+    exposed: Exposed,
+    troubles: Troubles | None = None,
+    *,
+    task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+) -> None:
+    """Join each stream of that name to a new connection to the target, until the endpoint closes.
+
+    Whoever may link with the endpoint may reach the target, unless `exposed.peers` limits that. A
+    peer's name is to be trusted only with a PKI. If this is cancelled, its connections are reset.
+    """
+
+    async def serve(stream: Stream) -> None:
+        if (failure := await _serve(stream, exposed)) is not None:
+            stream.reset(failure)
+            if troubles is not None:
+                troubles.report(Trouble(exposed.name, stream.peer.name, failure))
+
+    await endpoint.serve_streams(exposed.name, serve, task_status=task_status)
+
+
+async def _serve(stream: Stream, exposed: Exposed) -> str | None:
+    if exposed.peers and stream.peer.name not in exposed.peers:
+        return "it is not offered to this peer"
+    try:
+        with trio.fail_after(_DIAL_TIMEOUT):
+            sock = await _dial(exposed.target)
+    except trio.TooSlowError:
+        return "its target does not answer"
+    except (OSError, UnicodeError) as error:
+        return f"its target cannot be reached: {explain(error)}"
+    async with resetting(sock):
+        return await splice(sock, stream)
+
+
+async def _dial(target: Address | str) -> TcpStream:
+    if isinstance(target, Address):
+        return await TcpNetwork().dial(target)
+    sock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    try:
+        while True:
+            try:
+                sock.connect(target)
+                return TcpStream(sock)
+            except BlockingIOError:  # its queue is full, and nothing will tell when it is not
+                await trio.sleep(_FULL_QUEUE_RETRY)
+    except BaseException:
+        sock.close()
+        raise
