@@ -31,6 +31,12 @@ def needs(*modules):
             raise Missing(module)
 
 
+def disk_folder():
+    """For work that syncs, which costs nothing in SCRATCH."""
+    folder = tempfile.TemporaryDirectory(prefix="chatterd-bench-", dir="/var/tmp")
+    return Path(CLEANUP.enter_context(folder))
+
+
 def spawn(*command, **streams):
     if shutil.which(command[0]) is None:
         raise Missing(command[0])
@@ -72,12 +78,12 @@ def free_port():
         return sock.getsockname()[1]
 
 
-def until(condition, what):
+def until(condition, what, period=0.002):
     deadline = time.monotonic() + PATIENCE
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(what)
-        time.sleep(0.002)
+        time.sleep(period)
 
 
 def serve(port, command, **streams):

@@ -3,11 +3,18 @@
 import dataclasses
 from functools import partial
 
-from . import clocks, links, pipes
+from . import clocks, copies, links, pipes, shippers, shipping, tunnels
 from .links import deliveries_a_second, idle_cost, messages_a_second, round_trip
 from .pipes import lines_a_second, ours, raw, socat
 
 OURS, ZMQ, WS, SOCAT = "chatterd-trio", "pyzmq", "websockets on uvloop", "socat -b 262144"
+RSYSLOG, SYSLOG_NG = "rsyslog, RELP", "syslog-ng, reliable disk buffer"
+SHIPPERS = {
+    OURS: shippers.ours,
+    f"{OURS}, TLS": partial(shippers.ours, tls=True),
+    RSYSLOG: shippers.rsyslog,
+    SYSLOG_NG: shippers.syslog_ng,
+}
 zmq = pipes.python_peer("zmq", "zmq")
 
 
@@ -60,6 +67,23 @@ def idle_row(title, count, **options):
     )
 
 
+def ship_row(title, lines, *, more=None, **shape):
+    """`lines` says how many each file has, for us and for any peer that gets fewer."""
+    runs = {
+        name: partial(shipping.lines_a_second, start, lines.get(name, lines[OURS]), **shape)
+        for name, start in (SHIPPERS | (more or {})).items()
+    }
+    return Row(title, "", runs)
+
+
+def tunnel_row(title, unit, measure, *arguments, direct=True):
+    kinds = {OURS: tunnels.ours, "ssh -L, aes128-gcm": tunnels.ssh}
+    if direct:
+        kinds["no tunnel"] = tunnels.direct
+    runs = {name: partial(measure, start, *arguments) for name, start in kinds.items()}
+    return Row(title, unit, runs)
+
+
 ROWS = {
     "lines": pipe_row(
         "64 B lines",
@@ -99,6 +123,58 @@ ROWS = {
             name: partial(pipes.line_latency, ends)
             for name, ends in {f"{OURS} --raw": raw(), SOCAT: socat, ZMQ: zmq}.items()
         },
+    ),
+    "ship": ship_row(
+        "followed file to synced file, 64 B lines",
+        {OURS: 8_000_000, RSYSLOG: 600_000, SYSLOG_NG: 300_000},
+    ),
+    "ship-long": ship_row(
+        "followed file to synced file, 1 KiB lines",
+        {OURS: 500_000, RSYSLOG: 200_000, SYSLOG_NG: 150_000},
+        size=1024,
+    ),
+    "ship-many": ship_row(
+        "1,000 followed files of 500 lines to one synced file",
+        {OURS: 500},
+        files=1000,
+        more={f"{OURS}, to a file for each": partial(shippers.ours, apart=True)},
+    ),
+    "ship-lone": Row(
+        "one line at a time, followed file to far file",
+        "ms",
+        {name: partial(shipping.line_latency, start) for name, start in SHIPPERS.items()},
+    ),
+    "spool": Row(
+        "what a 1 GiB spool adds to start-up", "s", {OURS: shipping.start_up_with_a_spool}
+    ),
+    "follow-idle": Row(
+        "following 1,000 idle files",
+        "% of a core",
+        {name: partial(shipping.idle_cost, SHIPPERS[name]) for name in (OURS, RSYSLOG)},
+    ),
+    "copy": Row(
+        "a resumable, synced copy of 1 GB, with the start-up of both ends",
+        "MB/s",
+        {
+            OURS: partial(copies.megabytes_a_second, copies.ours),
+            "rsync --partial --fsync": partial(copies.megabytes_a_second, copies.rsync),
+        },
+    ),
+    "tunnel": tunnel_row("a tunnel, one stream of 2 GB", "MB/s", tunnels.megabytes_a_second, 2000),
+    "tunnel-far": tunnel_row(
+        "a tunnel, one stream, 50 ms round trip",
+        "MB/s",
+        tunnels.megabytes_a_second,
+        500,
+        tunnels.FAR,
+    ),
+    "tunnel-echo": tunnel_row("a tunnel, 64 B round trip", "µs", tunnels.round_trip),
+    "tunnel-connect": tunnel_row("a tunnel, connection and first reply", "", tunnels.connections),
+    "tunnel-busy": tunnel_row(
+        "a tunnel at 1 MB/s, 64 B round trip beside a bulk stream",
+        "ms",
+        tunnels.round_trip_beside_bulk,
+        direct=False,  # the relay would give each of its two connections the whole rate
     ),
     "library": library_row("library, 64 B", 1_000_000, 64),
     "library-long": library_row("library, 16 KiB", 30_000, 16 << 10),
