@@ -1,7 +1,6 @@
 """The block in which an endpoint lives, and the ways out of it."""
 
 import contextlib
-import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Final
 
@@ -12,9 +11,10 @@ from ..core.losses import Unconfirmed
 from ..core.node import Life
 from ..runtime.station import Station
 from .endpoint import Endpoint
-from .errors import unconfirmed_error
+from .errors import StreamError, unconfirmed_error
 
 _BRIEF_FLUSH: Final = 1.0
+_STREAM_POLL: Final = 0.05
 
 
 @contextlib.asynccontextmanager
@@ -78,7 +78,7 @@ async def _leave(endpoint: Endpoint) -> None:
     is_flushed, lost = flush.is_done(), flush.conclude()
     if node.storage is not None:  # what is still there is safe, and what is not has been reported
         lost = None
-    await _deliver_closed_streams(station)
+    undelivered = await _deliver_closed_streams(station)
     if is_flushed and node.life < Life.CLOSED:
         with trio.move_on_after(node.terms.linger):
             if not await _take_leave(endpoint):
@@ -86,6 +86,8 @@ async def _leave(endpoint: Endpoint) -> None:
     await station.part()
     if lost is not None:
         raise unconfirmed_error(lost)
+    if undelivered:
+        raise StreamError(f"{undelivered} bytes of streams that were closed have not arrived")
 
 
 def _begin_last_flush(station: Station) -> Flush:
@@ -116,18 +118,17 @@ def _is_hopeless(station: Station) -> bool:
     return node.life >= Life.CLOSED or (node.storage is not None and is_away)
 
 
-async def _deliver_closed_streams(station: Station) -> None:
-    """For as long as their peers take anything. One that is not delivered is reset."""
-    node = station.node
-
-    def left() -> int:
-        return sum(link.trunk.undelivered for link in node.role.links())
-
-    before = math.inf
-    while node.commons.streams and 0 < (now := left()) < before:
-        before = now
-        with trio.move_on_after(node.terms.linger):
-            await station.wait_until(lambda: not left() or node.life >= Life.CLOSED)
+async def _deliver_closed_streams(station: Station) -> int:
+    """For as long as their peers take anything. Returns the bytes that have not arrived."""
+    node, before, since = station.node, None, station.now()
+    while left := [size for link in node.role.links() for size in link.trunk.undelivered]:
+        if left != before:
+            before, since = left, station.now()
+        if station.now() >= since + node.terms.linger or node.life >= Life.CLOSED:
+            break
+        with trio.move_on_after(_STREAM_POLL):
+            await station.wait_until(lambda: not node.commons.streams)
+    return sum(left)
 
 
 async def _take_leave(endpoint: Endpoint) -> bool:

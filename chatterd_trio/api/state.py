@@ -1,6 +1,7 @@
 """An endpoint's state directory: opening it, and what users may do with it."""
 
 import contextlib
+import json
 from collections.abc import AsyncIterator, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
@@ -15,6 +16,7 @@ from ..runtime.station import Station
 from ..runtime.threads import in_thread
 from ..store.directory import Opened, open_directory
 from ..wire.channels import check_channel_name
+from ..wire.frames import to_bytes
 
 
 @contextlib.asynccontextmanager
@@ -39,6 +41,8 @@ class Spool:
         self._station = station
         self._storage = station.node.storage
         self._keeper = Keeper(station, self._storage, opened.database, path)
+        for (group, key), value in opened.unstored.items():
+            self._storage.spool.logs.note(group, key, value)
         station.keep_with(self._keeper.look)
         self.path = path
 
@@ -48,6 +52,7 @@ class Spool:
 
     def bookmark(self, group: str, key: str, value: Any) -> None:
         """Keep a value that is fit for JSON and is not changed afterwards. None deletes it."""
+        json.dumps([to_bytes(key).hex(), value])  # which raises here, and not in the store's thread
         self._storage.bookmark(_checked(group), key, value)
         self._station.carry_out_soon()
 

@@ -1,6 +1,7 @@
 """A stream of bytes that rides on a link, and so outlives its connections."""
 
 import operator
+from collections.abc import Callable
 from typing import Final
 
 import trio
@@ -31,6 +32,7 @@ class Stream(trio.abc.HalfCloseableStream):
         self._reader, self._writer = Wakeup(), Wakeup()
         self._is_sending = self._is_receiving = self._is_closed = self._has_sent_eof = False
         self._awaits_delivery = False
+        self._take: Callable[[bytes], bool] | None = None
         self.peer: Peer = link.peer
         self.name: str = channel.opening.name
         station.streams[channel] = self._wake
@@ -38,7 +40,12 @@ class Stream(trio.abc.HalfCloseableStream):
     def _wake(self) -> None:
         channel = self._channel
         receiving, has_failed = channel.receiving, channel.failure is not None
-        if receiving.has_bytes or receiving.has_end or has_failed:
+        if (
+            (self._take is not None and receiving.has_bytes and not self._give())
+            or receiving.has_bytes
+            or receiving.has_end
+            or has_failed
+        ):
             self._reader.wake()
         is_free = channel.is_delivered if self._awaits_delivery else channel.sending.space > 0
         if is_free or has_failed or channel.is_unread:
@@ -167,6 +174,37 @@ class Stream(trio.abc.HalfCloseableStream):
         if self._link.trunk.has_output:
             station.carry_out()
         return data
+
+    async def feed(self, take: Callable[[bytes], bool]) -> bool:
+        """Receive without a task switch: whichever task gets bytes calls `take` with them.
+
+        That must not raise. This returns True once it has returned False, and False at EOF.
+        """
+        if self._is_receiving:
+            raise trio.BusyResourceError("another task is receiving on this stream")
+        self._is_receiving, self._take = True, take
+        try:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            while self._take is not None and self._give():
+                if self._channel.receiving.has_end and not self._is_closed:
+                    return False
+                self._check_open()
+                await self._reader.wait()
+            return True
+        finally:
+            self._is_receiving, self._take = False, None
+
+    def _give(self) -> bool:
+        """Returns whether more is wanted."""
+        link, channel = self._link, self._channel
+        while self._take is not None and channel.receiving.has_bytes:
+            if not self._take(
+                self._streams.read(link, channel, _DEFAULT_READ, self._station.now())
+            ):
+                self._take = None
+        if link.trunk.has_output:
+            self._station.carry_out_soon()
+        return self._take is not None
 
     async def wait_broken(self) -> None:
         """After the far end's EOF: wait for a reset, which raises StreamError. It never returns."""

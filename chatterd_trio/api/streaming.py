@@ -8,7 +8,7 @@ import trio
 
 from ..core.channels.channel import Channel
 from ..core.link import Link, LinkPhase
-from ..core.streams import TOO_MANY
+from ..core.streams import MAX_STREAMS, TOO_MANY
 from ..runtime.station import Station
 from ..wire.channels import check_channel_name
 from ..wire.control import Feature
@@ -51,15 +51,24 @@ async def serve_streams(
     if name in station.services:
         raise trio.BusyResourceError(f"another task serves streams named {name!r}")
 
+    handlers: set[Stream] = set()
+
     async def handle(stream: Stream) -> None:
         try:
             async with stream:
                 await handler(stream)
         except* StreamError as errors:  # a peer's doing, which must not end the service
             _logger.debug("a stream %r ended: %s", name, errors.exceptions[0])
+        finally:
+            handlers.remove(stream)
 
     def start(link: Link, channel: Channel) -> None:
-        nursery.start_soon(handle, Stream(station, link, channel), name=f"stream {name}")
+        stream = Stream(station, link, channel)
+        if len(handlers) < MAX_STREAMS:  # which a stream that is reset at once would get round
+            handlers.add(stream)
+            nursery.start_soon(handle, stream, name=f"stream {name}")
+        else:
+            stream.reset(TOO_MANY)
 
     async with trio.open_nursery() as nursery:
         station.services[name] = start

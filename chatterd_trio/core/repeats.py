@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Final
 
-from ..wire.records import Record
+from ..wire.records import LINES, Record, of_lines
 from .delivery import Dealt, Delivery, Series
 from .events import Origin
 from .inlet import Inlet
@@ -62,6 +62,10 @@ class Repeats:
     def sift(self, whole: Delivery) -> Iterator[Delivery]:
         """For a delivery that begins below its series' `high`: the parts that are to be shown."""
         series, record = whole.series, whole.record
+        if record.kind == LINES and of_lines(record.body).count != record.count:
+            whole.inlet.count(record.count)
+            yield whole  # it cannot be cut by a false count, which so harms only its sender
+            return
         cuts = sorted(
             {0, record.count}
             | {min(max(at - record.number, 0), record.count) for at in (series.low, series.high)}

@@ -3,7 +3,6 @@
 from typing import Final
 
 from ..wire import records
-from ..wire.frames import ProtocolError
 from ..wire.lines import LineBuffer
 from .agenda import Agenda
 from .channels.channel import Channel
@@ -48,7 +47,7 @@ class Sources:
 
     def open(self, link: Link, channel: Channel) -> None:
         if (count := self._counts.get(link, 0)) >= _MAX_HELD:
-            raise ProtocolError("it has too many files open")
+            return link.trunk.reset(channel, "too many files are open")
         self._counts[link] = count + 1
         self._sources[channel] = _Source(link, channel)
 
@@ -67,8 +66,11 @@ class Sources:
             elif inlet.unfinished > records.MAX_MESSAGE:
                 link.trunk.reset(channel, "a line is over 16 MiB")
             else:
-                receiving.note_pace(len(data), now, link.trunk.round_trip, self._commons)
-        if channel.failure:
+                receiving.gather(len(data))
+                receiving.note_pace(now, link.trunk.round_trip, self._commons)
+        if receiving.has_end or channel.is_unread:
+            link.trunk.reset(channel, "lines have no end")
+        if channel.failure or channel.is_over:
             self._close(channel, source)
         else:
             self._grant(link, channel, inlet)

@@ -11,7 +11,7 @@ import stat
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from ..store.appends import Intent, Part
+from ..store.appends import Intent, Part, digest_before
 from ..store.folders import make_folder, sync_folder
 
 Buffer = bytes | bytearray
@@ -46,7 +46,8 @@ def plan(path: bytes, parts: list[Rendered], start_line: bool) -> tuple[Intent, 
     with _opened(path) as (fd, status):
         if start_line and _lacks_end(fd, status.st_size):
             parts = [Rendered([b"\n"]), *parts]
-    where = os.fsdecode(os.path.realpath(path)), status.st_ino, status.st_size, status.st_mtime_ns
+        before = digest_before(fd, status.st_size)
+    where = os.fsdecode(os.path.realpath(path)), status.st_ino, status.st_size, before
     described = [Part.of(each.seen, each.number, each.messages, each.buffers) for each in parts]
     return Intent(*where, described), _extent(status)
 

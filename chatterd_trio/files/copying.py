@@ -229,6 +229,8 @@ class CopyReceiver:
         if theirs != digest.digest():
             self._spool.bookmark(_GROUP, path, None)
             raise _fail(stream, "the checksums differ: the next run starts again")
+        if self._endpoint.statistics().messages_received:
+            raise _fail(stream, "messages came beside it, and one output cannot hold both")
         now = await in_thread(os.stat, path)
         if (now.st_ino, now.st_size) != (os.fstat(fd).st_ino, size):
             raise _fail(stream, f"{path} was changed while it was being written")

@@ -23,6 +23,12 @@ class InputPlace:
         self.earlier: int = spool.bookmarks(_GROUP).get(self._key, 0)  # bytes of earlier runs
         self._added = 0
 
+    @property
+    def is_within_line(self) -> bool:
+        """Whether earlier runs have stopped there."""
+        around = os.pread(self._fd, 2, max(self._start + self.earlier - 1, 0))
+        return self.earlier > 0 and len(around) == 2 and not around.startswith(b"\n")
+
     def go_on(self) -> None:
         """Seek behind what earlier runs have spooled."""
         self._added = self.earlier

@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Final, Self
 import attrs
 import trio
 
-from ..core.events import Batch
-from ..core.peer import Peer
+from ..core.events import Batch, Origin
 from ..core.spool.changes import seen_key
 from ..runtime.threads import in_thread
 from ..store.appends import GROUP
@@ -60,7 +59,7 @@ class _File:
 
     def __init__(self) -> None:
         self.waiting: deque[Batch] = deque()
-        self.open_line: tuple[Peer, str] | None = None  # whose it is
+        self.open_line: tuple[str, Origin] | None = None  # whose it is
         self.extent: Extent | None = None
 
 
@@ -86,7 +85,7 @@ class FileWriter:
         self._failing: dict[bytes, str] = {}
         self._turns = trio.CapacityLimiter(_MAX_OPEN)
         self._progress = trio.lowlevel.ParkingLot()
-        self._error: FileChangedError | None = None
+        self._error: FileChangedError | StateError | None = None
         self._post, self._notices = trio.open_memory_channel[WriteFailed | WriteResumed](
             _MAX_NOTICES
         )
@@ -100,7 +99,7 @@ class FileWriter:
         self._queue(self._path_of(name, None))
 
     async def flush(self, *, wait_for_failing: bool = True) -> None:
-        """Wait until all is written. Raises FileChangedError."""
+        """Wait until all is written. Raises FileChangedError or StateError."""
         await trio.lowlevel.checkpoint()
         while not self._error and len(self._busy) > (0 if wait_for_failing else len(self._failing)):
             await self._progress.park()
@@ -115,7 +114,7 @@ class FileWriter:
         return self
 
     async def __anext__(self) -> WriteFailed | WriteResumed:
-        """Raises FileChangedError."""
+        """Raises FileChangedError or StateError."""
         try:
             return await self._notices.receive()
         except trio.EndOfChannel:
@@ -133,9 +132,7 @@ class FileWriter:
             try:
                 async with self._turns:
                     await self._write_group(path, file)
-            except StateError:  # which has closed the endpoint, and comes out of its block
-                await trio.sleep_forever()
-            except FileChangedError as error:
+            except (FileChangedError, StateError) as error:
                 self._error = error
                 self._post.close()
             except OSError as error:
@@ -156,15 +153,15 @@ class FileWriter:
         size = count = 0
         open_line, start_line = file.open_line, False
         for batch in file.waiting:
-            if (batch.peer, batch.sender) != open_line and not count:
+            if _whose(batch) != open_line and not count and not self._replace:
                 start_line = True  # only the file can say whether that takes an LF
-            elif open_line not in (None, (batch.peer, batch.sender)):
+            elif open_line not in (None, _whose(batch)):
                 parts.append(Rendered([b"\n"]))
             pieces = list(self._render(batch))
             seen = seen_key(batch.sender, batch.origin.id)
             parts.append(Rendered(pieces, seen, batch.number, len(batch)))
             is_open = bool(pieces) and not pieces[-1].endswith(b"\n")
-            open_line = (batch.peer, batch.sender) if is_open else None
+            open_line = _whose(batch) if is_open else None
             size, count = size + sum(map(len, pieces)), count + 1
             if size >= _GROUP_BYTES:
                 break
@@ -212,6 +209,11 @@ class FileWriter:
             self._failing[path] = reason
         with contextlib.suppress(trio.WouldBlock, trio.ClosedResourceError):
             self._post.send_nowait(WriteFailed(name, reason) if reason else WriteResumed(name))
+
+
+def _whose(batch: Batch) -> tuple[str, Origin]:
+    """A line goes on only within one origin, and so never in a later run of its sender."""
+    return batch.sender, batch.origin
 
 
 def _missing(paths: list[bytes]) -> set[bytes]:

@@ -3,14 +3,15 @@
 import os
 import socket
 from collections.abc import Collection
-from typing import Final, NamedTuple, Self
+from typing import Final, NamedTuple, Self, cast
 
 import trio
 
 from ..api.endpoint import Endpoint
 from ..api.stream import Stream
 from ..transport.address import Address
-from ..transport.tcp import TcpNetwork, explain
+from ..transport.dialling import first_to_answer
+from ..transport.tcp import TcpNetwork, explain, look_up
 from ..transport.tcp_stream import TcpStream
 from ..wire.channels import check_channel_name
 from .splice import resetting, splice
@@ -83,7 +84,7 @@ async def _serve(stream: Stream, exposed: Exposed) -> str | None:
 
 async def _dial(target: Address | str) -> TcpStream:
     if isinstance(target, Address):
-        return await TcpNetwork().dial(target)
+        return cast(TcpStream, await first_to_answer(TcpNetwork(), await look_up(target)))
     sock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
     try:
         while True:

@@ -23,6 +23,7 @@ class _Splice:
         self._stream = stream
         self._scope = scope
         self._is_up_over = self._is_down_over = False
+        self._write_error: trio.BrokenResourceError | None = None
         self.failure: str | None = None
 
     def _fail(self, why: str, *, has_last_words: bool) -> None:
@@ -53,12 +54,20 @@ class _Splice:
         if self._is_down_over:
             self._scope.cancel()
 
+    def _write(self, data: bytes) -> bool:
+        try:
+            return self._sock.begin_send([data])
+        except trio.BrokenResourceError as error:
+            self._write_error, self.failure = error, self.failure or explain(error)
+            return False
+
     async def down(self) -> None:
         sock, stream = self._sock, self._stream
         try:
-            while data := await stream.receive_some():
-                if not sock.begin_send([data]):
-                    await sock.finish_send()
+            while await stream.feed(self._write):
+                if self._write_error is not None:
+                    raise self._write_error
+                await sock.finish_send()
             sock.shut_down_nowait()
             self._is_down_over = True
             if not self._is_up_over:

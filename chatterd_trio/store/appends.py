@@ -7,7 +7,6 @@ so that its sender's repeat is its only copy.
 
 import contextlib
 import os
-from collections.abc import Iterator
 from typing import Any, Final, NamedTuple, Self
 
 import xxhash
@@ -16,6 +15,7 @@ from ..core.spool.changes import SEEN, Notes
 
 GROUP: Final = "append"
 _HEAD: Final = 32
+_BEFORE: Final = 4096
 
 
 class Part(NamedTuple):
@@ -41,8 +41,13 @@ class Intent(NamedTuple):
     path: str  # with no symbolic links
     inode: int
     size: int
-    modified: int  # in nanoseconds, by the file system's clock
+    before: str  # the digest of the bytes that it ends with
     parts: list[Part]
+
+
+def digest_before(fd: int, offset: int) -> str:
+    size = min(offset, _BEFORE)
+    return xxhash.xxh3_64_hexdigest(os.pread(fd, size, offset - size))
 
 
 def recover(notes: Notes) -> dict[tuple[str, str], Any]:
@@ -61,39 +66,41 @@ def recover(notes: Notes) -> dict[tuple[str, str], Any]:
 
 
 def _written(intent: Intent) -> list[Part]:
-    for path, start in _places(intent):
-        with contextlib.suppress(FileNotFoundError), open(path, "r+b", buffering=0) as file:
-            end = os.fstat(file.fileno()).st_size
-            is_last_write = end <= start + sum(part.size for part in intent.parts)
-            whole, torn = [], b""
-            for part in intent.parts:
-                torn = os.pread(file.fileno(), part.size, start)
-                if xxhash.xxh3_64_hexdigest(torn) != part.digest:
-                    break
-                whole.append(part)
-                start, torn = start + part.size, b""
-            # After a power loss, what had not reached the disk may read as zeros.
-            is_ours = bytes.fromhex(part.head).startswith(torn[:_HEAD].rstrip(b"\0"))
-            if is_torn := bool(torn) and is_ours and is_last_write:
-                file.truncate(start)
-            if whole or is_torn:
-                os.fdatasync(file.fileno())  # the process may have died ahead of its own
-                return whole
+    for path in _places(intent):
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            if digest_before(file.fileno(), intent.size) == intent.before:
+                return _settle(intent, path, file.fileno())
     return []
 
 
-def _places(intent: Intent) -> Iterator[tuple[str, int]]:
-    """Where the write may be now: in the file, renamed or not, or in a copy that rotation made."""
+def _settle(intent: Intent, path: str, fd: int) -> list[Part]:
+    start, whole = intent.size, []
+    is_last_write = os.fstat(fd).st_size <= start + sum(part.size for part in intent.parts)
+    for part in intent.parts:
+        found = os.pread(fd, part.size, start)
+        if xxhash.xxh3_64_hexdigest(found) != part.digest:
+            # After a power loss, what had not reached the disk may read as zeros.
+            is_ours = bytes.fromhex(part.head).startswith(found[:_HEAD].rstrip(b"\0"))
+            if found and is_ours and is_last_write:
+                os.truncate(path, start)
+            break
+        whole.append(part)
+        start += part.size
+    os.fdatasync(fd)  # the process may have died ahead of its own
+    return whole
+
+
+def _places(intent: Intent) -> list[str]:
+    """The file, renamed or not, and then the copies that a rotation may have made of it.
+
+    One with a like name may be another peer's. So it counts only by the bytes before the write.
+    """
     folder, name = os.path.split(intent.path)
-    if not (intent.parts and os.path.isdir(folder)):
-        return
+    if not os.path.isdir(folder):
+        return []
     with os.scandir(folder) as entries:
-        files = {each.path: each.stat() for each in entries if each.is_file(follow_symlinks=False)}
-    same = next((path for path, status in files.items() if status.st_ino == intent.inode), None)
-    if same is not None:
-        yield same, intent.size
-    for path, status in files.items():
-        suffix = os.path.basename(path).removeprefix(name)
-        is_rotated = suffix[:1] in tuple(".-_") and suffix[1:2].isdigit()
-        if is_rotated and path != same and status.st_mtime_ns >= intent.modified:
-            yield path, intent.size
+        files = [each for each in entries if each.is_file(follow_symlinks=False)]
+    copies = [each for each in files if each.name.startswith(name) and intent.size >= _BEFORE]
+    return [each.path for each in files if each.stat().st_ino == intent.inode] + [
+        each.path for each in copies
+    ]

@@ -11,7 +11,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from ..core.spool.changes import Changes, Contents
 from ..wire.control import ID_SIZE, Lineage
@@ -31,6 +31,7 @@ class Opened(NamedTuple):
     contents: Contents
     lineage: Lineage
     is_copy: bool
+    unstored: dict[tuple[str, str], Any]  # notes for the first commit
 
 
 @contextlib.contextmanager
@@ -44,12 +45,7 @@ def open_directory(where: str, *, dials: bool) -> Iterator[Opened]:
         except OSError as error:
             why = error.strerror or error
             raise StateError(f"cannot use the state directory {path}: {why}") from None
-        try:
-            yield opened
-        finally:
-            with contextlib.suppress(OSError):  # the next process then takes us for killed
-                (path / "running").unlink()
-                os.fsync(folder)
+        yield opened
 
 
 def _lock(path: Path, stack: contextlib.ExitStack) -> int:
@@ -75,6 +71,7 @@ def _open(path: Path, folder: int, stack: contextlib.ExitStack, role: str) -> Op
             raise damaged(str(path), "state.db-wal is missing")
     os.close(os.open(file, os.O_RDWR | os.O_CREAT, 0o600))  # SQLite's other files take its mode
     database = stack.enter_context(contextlib.closing(Database(str(file))))
+    stack.callback(_note_closing, path, folder)  # however it ends, since closing deletes the log
     if (version := database.version()) > VERSION:
         raise _too_new(path, version)
     if is_complete and not version:
@@ -91,11 +88,20 @@ def _open(path: Path, folder: int, stack: contextlib.ExitStack, role: str) -> Op
     if known is None or is_copy:
         known = {"role": role, "id": os.urandom(ID_SIZE).hex(), "run": 0, "stamp": stamp}
     known["run"] += 1
-    notes = appends.recover(contents.notes)
-    database.commit(Changes(notes=notes | {(_IDENTITY, ""): known}))
-    (path / "running").touch(0o600)
-    os.fsync(folder)
-    return Opened(database, contents, Lineage(bytes.fromhex(known["id"]), known["run"]), is_copy)
+    notes = appends.recover(contents.notes) | {(_IDENTITY, ""): known}
+    with contextlib.suppress(OSError):  # on a full disk, what is stored can still be sent
+        database.commit(Changes(notes=notes))
+        (path / "running").touch(0o600)
+        os.fsync(folder)
+        notes = {}
+    lineage = Lineage(bytes.fromhex(known["id"]), known["run"])
+    return Opened(database, contents, lineage, is_copy, notes)
+
+
+def _note_closing(path: Path, folder: int) -> None:
+    with contextlib.suppress(OSError):
+        (path / "running").unlink()
+        os.fsync(folder)
 
 
 def _check_marker(path: Path, text: str) -> None:

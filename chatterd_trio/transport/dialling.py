@@ -37,7 +37,7 @@ async def dial(
     try:
         try:
             with trio.fail_at(deadline):
-                transport = await _first_to_answer(network, addresses)
+                transport = await first_to_answer(network, addresses)
                 opened = await tls.secure(transport, expect=peer_name) if tls else (transport, None)
         except trio.TooSlowError:
             raise ConnectionError(f"no answer within {timeout:g}s") from None
@@ -59,7 +59,7 @@ async def _look_up(address: Address, timeout: float) -> list[Address]:
         raise ConnectionError(explain(error)) from None
 
 
-async def _first_to_answer(network: Network, addresses: list[Address]) -> trio.abc.Stream:
+async def first_to_answer(network: Network, addresses: list[Address]) -> trio.abc.Stream:
     if len(addresses) == 1:
         return await network.dial(addresses[0])
     streams: list[trio.abc.Stream] = []

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import itertools
 import os
 import socket
@@ -19,6 +20,9 @@ _GONE_BEFORE_ACCEPT: Final = frozenset(
     | {errno.EHOSTDOWN, errno.ENOPROTOOPT, errno.ENONET, errno.EOPNOTSUPP, errno.EPERM}
 )
 _ACCEPTS_PER_TURN: Final = 64
+_numeric: Final = functools.partial(
+    socket.getaddrinfo, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST
+)
 
 
 class Port(Protocol):
@@ -74,8 +78,19 @@ async def _resolve(address: Address) -> list[tuple[int, tuple[Any, ...]]]:
 
 class TcpNetwork:
     async def dial(self, address: Address) -> TcpStream:
-        stream = await trio.open_tcp_stream(*address)
-        return TcpStream(socket.socket(fileno=stream.socket.detach()))
+        """For an address from `look_up`."""
+        [(family, _, _, _, where)] = _numeric(*address)
+        sock = socket.socket(family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        try:
+            if (code := sock.connect_ex(where)) == errno.EINPROGRESS:
+                await trio.lowlevel.wait_writable(sock)
+                code = sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            if code:
+                raise OSError(code, os.strerror(code))
+            return TcpStream(sock)
+        except BaseException:
+            sock.close()
+            raise
 
     async def bind(self, address: Address) -> "TcpPort":
         # IPv4 first: the v3 programs dial nothing else.

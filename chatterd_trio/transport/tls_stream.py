@@ -74,7 +74,9 @@ class TlsStream(Layer):
         if (data := self._surplus) and limit > 0:
             await trio.lowlevel.checkpoint()
         while not data or limit < 1:
-            if not (encrypted := await self._beneath.receive_some(limit)):
+            # The read may complete a record that was begun, and a surplus costs a copy of it all.
+            size = limit - _RECORD_BYTES if limit > 4 * _RECORD_BYTES else limit
+            if not (encrypted := await self._beneath.receive_some(size)):
                 return b""
             if not (data := self._decrypt(encrypted)):
                 self._heard_at = trio.current_time()

@@ -17,6 +17,7 @@ FIRST_CREDIT: Final = 32 << 10  # each way, without a word
 ENDED: Final = 1  # all of our bytes have been sent
 HAS_ALL: Final = 2  # we have dealt with all of yours
 STOPPED: Final = 4  # we read no more of yours
+OVER: Final = 8  # and we have heard that you have dealt with all of ours
 
 _LONGEST_TEXT: Final = 1024
 _STREAM: Final = 1

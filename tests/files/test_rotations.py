@@ -1,5 +1,6 @@
 """Following, without Trio: writes, rotations, looks and restarts, in any order."""
 
+import errno
 import gzip
 import itertools
 import json
@@ -9,6 +10,7 @@ import shutil
 
 import pytest
 
+from chatterd_trio.files.following.tail import Tail
 from chatterd_trio.files.following.tracker import Tracker
 
 
@@ -37,7 +39,11 @@ class Shipper:
         for lines, source in harvest.lines:
             self.got.setdefault(source, bytearray()).extend(lines)
         self.notes |= harvest.notes
-        self.notices += [f"{os.path.basename(each.path)} {each.text}" for each in harvest.notices]
+        self.notices += [
+            f"{os.path.basename(each.path)} {each.text}"
+            for each in harvest.notices
+            if "so far" not in each.text
+        ]
 
     def settle(self):
         for _ in range(4):
@@ -57,7 +63,7 @@ class Log:
     _times = itertools.count(2 * 10**18, 10**7)
 
     def __init__(self, path):
-        self.path, self.written = path, b""
+        self.path, self.written, self.naming = path, b"", "{stem}.log.{number}"
         self.write(b"")
 
     def write(self, data, to=None):
@@ -67,7 +73,7 @@ class Log:
         self.written += data
 
     def old(self, number, suffix=""):
-        return self.path.with_name(f"{self.path.name}.{number}{suffix}")
+        return self.path.parent / (self.naming.format(stem=self.path.stem, number=number) + suffix)
 
     def shift(self):
         for number, suffix in itertools.product(range(40, 0, -1), ["", ".gz"]):
@@ -110,6 +116,8 @@ def log(tmp_path):
 def test_any_schedule_gives_each_line_once_and_in_order(tmp_path, log, seed):
     rng, numbers = random.Random(seed), itertools.count()
     shipper = Shipper(tmp_path, rng.choice(["*.log", "app.log*", "*"]))
+    (tmp_path / "old").mkdir()
+    log.naming = rng.choice([log.naming, f"old/{log.naming}"])
     header = rng.choice([b"", b"", b"time,level,text\n"])
     copies, packs = rng.random() < 0.4, rng.random() < 0.5
 
@@ -142,6 +150,66 @@ def test_any_schedule_gives_each_line_once_and_in_order(tmp_path, log, seed):
         rng.choice([*steps, shipper.settle])()
     assert (shipper.settle(), shipper.notices) == ({"app.log": log.written}, [])
     shipper.close()
+
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_rotated_names_that_keep_the_extension_stay_one_source(shipper, log, copies):
+    log.naming = "{stem}.{number}.log"
+    for number in range(7):
+        log.write(b"%d\n" % number)
+        if number % 3 == 0:
+            shipper.settle()
+            shipper.restart()
+        (log.copy(), log.truncate()) if copies else log.rename()
+    assert (shipper.settle(), shipper.notices) == ({"app.log": log.written}, [])
+
+
+def test_a_passing_read_error_neither_reorders_nor_stalls(shipper, log, monkeypatch):
+    shipper.step()
+    log.write(b"1\n")
+    log.rename()
+    log.write(b"2\n")
+    real, errors = Tail.read, [OSError(errno.EIO, "Input/output error")]
+
+    def read(*arguments, **options):
+        if errors:
+            raise errors.pop()
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(Tail, "read", read)
+    assert (shipper.settle(), len(shipper.notices)) == ({"app.log": b"1\n2\n"}, 1)
+
+
+@pytest.mark.parametrize(("name", "lines"), [("app.log.bak", 2), ("app.log-20270104", 40_000)])
+def test_a_backup_is_not_taken_for_a_file_that_came_between(shipper, log, name, lines):
+    log.write(b"1\n" * lines)
+    shipper.settle()
+    shutil.copy2(log.path, log.path.with_name(name))
+    log.rename()
+    log.write(b"2\n")
+    assert shipper.settle() == {"app.log": log.written}
+
+
+def test_rotating_many_files_lists_their_folder_only_a_few_times(shipper, tmp_path, monkeypatch):
+    logs = [Log(tmp_path / f"{number}x.log") for number in range(300)]
+    shipper.settle()
+    for log in logs:
+        log.write(b"1\n")
+        log.path.rename(log.old(1))
+        log.write(b"2\n")
+    real, listings = os.scandir, []
+    monkeypatch.setattr(os, "scandir", lambda path: listings.append(path) or real(path))
+    assert (set(shipper.settle().values()), len(listings) < 40) == ({b"1\n2\n"}, True)
+
+
+def test_a_file_that_is_overwritten_before_it_could_be_read_is_reported(shipper, log):
+    shipper.settle()
+    shipper.restart()
+    for _ in range(2):
+        log.write(b"line\n")
+        log.path.rename(log.old(1))
+        log.write(b"")
+    assert (shipper.settle(), len(shipper.notices)) == ({"app.log": b"line\n"}, 1)
 
 
 def test_a_line_waits_for_its_end(shipper, log):
@@ -177,6 +245,7 @@ def test_files_that_were_rotated_before_we_began_are_left_alone(shipper, log):
 def test_a_deleted_file_is_read_to_its_end_and_then_let_go(shipper, log):
     for number in range(20):
         log.write(b"%d\n" % number * 5000)
+        shipper.step(1)
         shipper.step(1)
         log.path.unlink()
     assert (shipper.settle(), shipper.notices) == ({"app.log": log.written}, [])

@@ -227,6 +227,28 @@ async def test_a_database_that_is_put_back_is_noticed_by_the_peer(s, tmp_path):
     assert (a.texts, len(a.events(ct.StateReused))) == (["old", "new", "newer"], 1)
 
 
+@scene
+async def test_a_bookmark_that_cannot_be_stored_fails_at_the_call(s, tmp_path):
+    b = await s.connector(state=tmp_path)
+    with pytest.raises(TypeError):
+        b.spool.bookmark("group", "key", b"bytes")
+    await b.sync()
+
+
+@scene
+async def test_what_is_stored_is_sent_after_a_start_on_a_full_disk(s, tmp_path, monkeypatch):
+    await spool(s, tmp_path, "one")
+
+    def refuse(self, changes):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "commit", refuse)
+        a, b = await s.listener(), await s.connector(state=tmp_path)
+        await b.flush()
+    assert a.texts == ["one"]
+
+
 def run_sql(path, statement):
     database = sqlite3.connect(path / "state.db", isolation_level=None)
     database.execute(statement)

@@ -245,3 +245,39 @@ async def test_leaving_the_block_delivers_a_stream_that_was_closed(s):
     ):
         await stream.send_all(bytes(500_000))
     assert got == [bytes(500_000)]
+
+
+@scene
+async def test_a_reset_that_is_lost_in_a_cut_is_not_taken_for_a_delivery(s):
+    a, b = await s.pair()
+    accept = await serving(s, a)
+    near = await b.open_stream("s")
+    await (far := await accept()).send_eof()
+    assert await near.receive_some() == b""
+    s.network.connections[0].black_hole()
+    await near.send_all(b"lost")
+    await near.send_eof()
+    far.reset()
+    with pytest.raises(ct.StreamError, match="while the link was down"):
+        await near.wait_delivered()
+
+
+@scene
+async def test_leaving_raises_for_a_closed_stream_that_nobody_takes(s):
+    await serving(s, await s.listener())
+    with pytest.raises(ct.StreamError, match="27232 bytes"):
+        async with (
+            ct.connect(f"A@{ADDRESS}", name="B", network=s.network) as link,
+            await link.open_stream("s") as stream,
+        ):
+            await stream.send_all(bytes(60_000))
+
+
+@scene
+async def test_ends_with_unlike_buffers_do_not_wait_for_heartbeats(s):
+    a, b = await s.listener(), await s.connector(buffer_bytes=100_000)
+    await s.nursery.start(a.serve_streams, "sink", read_all)
+    await (stream := await b.open_stream("sink")).send_all(bytes(50_000_000))
+    await stream.send_eof()
+    await stream.wait_delivered()
+    assert now() == 0

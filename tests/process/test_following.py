@@ -217,3 +217,22 @@ def test_a_copy_refuses_a_file_that_has_changed(copy, keeps_its_time):
         assert (daemon.wait(), "input has changed: delete" in daemon.err) == (1, True)
     copy.out.unlink()
     assert ([daemon.wait() for daemon in copy.both()], copy.is_whole()) == ([0, 0], True)
+
+
+def test_lines_in_the_spool_are_not_lost_under_a_copy_nor_joined(
+    listen, connect, feed, nobody, tmp_path
+):
+    state = ["--state", tmp_path / "b", *RAW]
+    b = connect(nobody, *state, stdin=feed(b"one\ntwo"))
+    b.says("reconnecting", 2)
+    assert b.stop() == 0
+    a = listen(*RAW, "--once", "--state", tmp_path / "a", "--output", out := tmp_path / "out")
+    b = connect(a.address, *state, "--exit-on-eof", stdin=feed(b"three\n"))
+    assert (b.wait(), a.wait(), out.read_bytes()) == (0, 0, b"one\ntwo\nthree\n")
+
+
+def test_a_start_that_fails_after_a_kill_does_no_harm(shipper, listen, nobody, tmp_path):
+    (b := shipper(nobody)).says("connecting")
+    kill(b)
+    assert listen("--state", tmp_path / "b").wait() == 1
+    shipper(nobody).says("connecting")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import threading
 import time
@@ -11,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import wire
-from processes import COMMAND, QUICK, eventually
+from chatterd_trio import generate_key
+from processes import QUICK, eventually
 
 PIPE = subprocess.PIPE
 
@@ -152,25 +152,20 @@ def test_a_full_buffer_in_an_outage_is_announced_once_and_so_is_its_end(listen, 
     assert re.findall("the buffer (is full|has room)", b.err) == ["is full", "has room"]
 
 
-def test_the_documented_shipping_unit_ends_when_its_tail_does(listen, cleanup, tmp_path):
+def test_the_documented_units_ship_a_log(start, tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "operating.md").read_text().replace("\\\n", "")
-    unit = page[page.index("chatterd-ship.service") :]
-    assert "Restart=always" in unit
-    a, log = listen("--raw"), tmp_path / "app.log"
-    log.touch()
-    script = re.search("^ExecStart=/bin/bash -c '(.*)'", unit, re.M)[1]
-    for documented, ours in {
-        "/usr/local/bin/chatterd-trio": " ".join(COMMAND),
-        "collector@logs.example.net:9000": f"A@{a.address}",
-        "--key /etc/chatterd/link.pem": "",
-        "/var/log/app.log": str(log),
-    }.items():
-        script = script.replace(documented, ours)
-    shipper = cleanup.enter_context(subprocess.Popen(["bash", "-c", script]))
-    cleanup.callback(shipper.kill)
-    a.says("linked")
-    log.write_text("one\n")
-    a.says("^one")
-    [tail] = Path(f"/proc/{shipper.pid}/task/{shipper.pid}/children").read_text().split()
-    os.kill(int(tail), signal.SIGKILL)
-    assert shipper.wait(20) == 0
+    collect, ship = re.findall("^ExecStart=/usr/local/bin/chatterd-trio (.*)", page, re.M)
+    ours = {"/var/": f"{tmp_path}/", "/etc/chatterd/": f"{tmp_path}/", "%H": "web1", "9464": "0"}
+
+    def run_unit(line, more):
+        for documented, local in (ours | more).items():
+            line = line.replace(documented, local)
+        return start(*line.split())
+
+    generate_key(tmp_path / "link.pem")
+    a = run_unit(collect, {"0.0.0.0:9000": "127.0.0.1:0"})
+    run_unit(ship, {"logs.example.net:9000": a.address}).says("linked")
+    (tmp_path / "log/app").mkdir(parents=True)
+    (tmp_path / "log/app/x.log").write_text("one\n")
+    out = tmp_path / "log/collected/web1/x.log"
+    eventually(lambda: out.exists() and out.read_text() == "one\n")

@@ -104,6 +104,8 @@ def test_a_reset_crosses_as_a_reset_behind_the_last_words(tunnel, side):
 def test_the_end_of_a_process_is_a_reset_at_both_ends(tunnel, listen, connect, victim, number):
     a, b, ends = tunnel
     both = ends()
+    both[1].sendall(b"x")
+    assert both[0].recv(1) == b"x"
     (daemon := a if victim == "A" else b).process.send_signal(number)
     daemon.wait()
     listen(addr=a.address) if victim == "A" else connect(a.address)

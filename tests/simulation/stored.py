@@ -94,7 +94,12 @@ async def a_listener_is_killed(world):
     async def process(folder):
         async with world.listen(state=folder, relay=is_room) as hub, trio.open_nursery() as nursery:
             nursery.start_soon(world.receive, hub, defaultdict(list), [])
-            peers = lambda: {each.peer.name: each for each in hub.statistics().peers[::-1]}  # noqa: E731
+
+            def peers():
+                """By name. One that has only joined may be a connection that is already cut."""
+                each = hub.statistics().peers
+                return {one.peer.name: one for one in each if one.peer._features or not one.linked}
+
             if not hub.spool.bookmarks("test"):
                 await world.until(
                     lambda: sum(each.round_trip is not None for each in peers().values()) == 2

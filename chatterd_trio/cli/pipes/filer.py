@@ -6,7 +6,7 @@ from typing import Final
 
 import trio
 
-from ... import Batch, Endpoint
+from ... import Batch, Endpoint, StateError
 from ...files import FileChangedError, FileWriter, WriteFailed, open_writer
 from ..failure import Failure, lines
 from ..text.stderr import Stderr
@@ -36,7 +36,7 @@ class Filer:
                         self._stderr.say(f"cannot write to {notice.path} for now: {notice.reason}")
                     else:
                         self._stderr.say(f"writing to {notice.path} again")
-            except FileChangedError as error:
+            except (FileChangedError, StateError) as error:
                 raise Failure(str(error)) from None
 
     async def wait_until_open(self) -> None:
@@ -51,12 +51,12 @@ class Filer:
             self._writer.touch(name)
             try:
                 await self._writer.flush()
-            except FileChangedError as error:
+            except (FileChangedError, StateError) as error:
                 raise Failure(str(error)) from None
 
     async def settle(self) -> None:
         """Before the end: write what can be written."""
-        with trio.move_on_after(_LAST_WRITES), contextlib.suppress(FileChangedError):
+        with trio.move_on_after(_LAST_WRITES), contextlib.suppress(FileChangedError, StateError):
             await self._writer.flush(wait_for_failing=False)
 
     def check_nothing_is_lost(self) -> None:

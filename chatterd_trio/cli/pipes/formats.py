@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final, Protocol
 
-from ... import Batch, Midstream, Notice, Peer
+from ... import Batch, Midstream, Notice
 from ..text.escape import escape, escape_lines, printable
 from ..text.stamps import line_start
 from ..text.stderr import Stderr
@@ -74,12 +74,14 @@ def _is_open(text: bytes) -> bool:
 class RawFormat(Format):
     def __init__(self, stderr: Stderr, *, starts_within_line: bool = False) -> None:
         self._stderr = stderr
-        # Whose line lacks its end. With no peer, an earlier run left it.
-        self._open_line: tuple[Peer | None, str] | None = (None, "") if starts_within_line else None
+        # Whose line lacks its end. With no origin, an earlier run left it.
+        self._open_line: tuple[bytes | None, str] | None = (
+            (None, "") if starts_within_line else None
+        )
         self._is_piece = False  # and goes on in a later batch
 
     def separator(self, batch: Batch) -> bytes:
-        if self._open_line is None or self._open_line == (batch.peer, batch.sender):
+        if self._open_line is None or self._open_line == (batch.origin.id, batch.sender):
             return b""
         if self._is_piece:
             self._stderr.say(f"a line from {self._open_line[1]} is over 15.5 MiB, and was split")
@@ -87,7 +89,7 @@ class RawFormat(Format):
 
     def messages(self, batch: Batch) -> Iterator[bytes]:
         data = batch.raw
-        self._open_line = (batch.peer, batch.sender) if _is_open(data) else None
+        self._open_line = (batch.origin.id, batch.sender) if _is_open(data) else None
         self._is_piece = len(data) >= MAX_LINE
         yield data
 

@@ -21,6 +21,7 @@ class Resuming:
         self._stderr = stderr
         self._receiver: CopyReceiver | None = None
         self._has_sent = False
+        self._leftover_bytes = endpoint.statistics().unconfirmed_bytes
 
     @property
     def problems(self) -> list[str] | None:
@@ -32,7 +33,9 @@ class Resuming:
 
     async def send_as_copy(self) -> bool:
         """Returns False, having sent nothing, if the peer takes no copies. Raises Failure."""
-        while self._args.raw and takes_copies(peer := await self._some_peer()):
+        # Lines that are on their way from the spool belong in the output too.
+        may_copy = self._args.raw and not self._leftover_bytes and self._args.message is None
+        while may_copy and takes_copies(peer := await self._some_peer()):
             try:
                 await send_copy(self._endpoint, 0, to=peer)
                 self._has_sent = True
@@ -58,14 +61,15 @@ class Resuming:
         place = InputPlace(0, endpoint.spool)
         if not place.earlier:
             return place
-        waiting = endpoint.statistics().unconfirmed_bytes
-        if self._args.exit_on_eof and (await self._some_peer()).once and waiting < place.earlier:
+        waiting = self._leftover_bytes
+        if self._args.exit_on_eof and (await self._some_peer()).once:
             if not waiting:  # an earlier receiver has had all that was read, and this one has not
                 return place
-            raise Failure(
-                "an earlier run sent part of this file, and the receiver takes only a whole one:"
-                " give that --state and --output too, and this end a new state directory"
-            )
+            if waiting < place.earlier or place.is_within_line:
+                raise Failure(
+                    "an earlier run stopped within this file, and the receiver takes only a whole"
+                    " one: start again with a new state directory"
+                )
         place.go_on()
         self._stderr.say(f"an earlier run has read {place.earlier} bytes of stdin: going on there")
         return place

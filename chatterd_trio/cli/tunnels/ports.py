@@ -11,6 +11,7 @@ from ... import Endpoint
 from ...forwarding import Forwarder, Trouble, Troubles, expose, open_forwarder
 from ..failure import cannot_listen
 from ..text.stderr import Stderr
+from .allocator import keep_buffers
 
 _QUIET: Final = 5.0
 _MAX_KINDS: Final = 20  # in that time
@@ -36,6 +37,7 @@ class Ports:
             self._stderr.say(f"forwarding {self._forwarders[-1].address} to {service}")
 
     async def run(self) -> None:
+        keep_buffers()
         async with trio.open_nursery() as nursery:
             for exposed in self._args.expose:
                 nursery.start_soon(expose, self._endpoint, exposed, self._troubles)

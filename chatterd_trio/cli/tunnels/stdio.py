@@ -16,6 +16,7 @@ from ..first_of import first_of
 from ..pipes.stdin import Stdin
 from ..text.output import Output
 from ..text.stderr import Stderr
+from .allocator import keep_buffers
 
 _READ: Final = 1 << 20
 _IDLE_AFTER_EOF: Final = 2.0
@@ -25,6 +26,7 @@ _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 async def run(args: Namespace, block: contextlib.AbstractAsyncContextManager[Endpoint]) -> int:
+    keep_buffers()
     stderr = Stderr(timestamps=args.timestamps)
     if args.verbose:
         stderr.show_trace()

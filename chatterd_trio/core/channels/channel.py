@@ -1,10 +1,11 @@
 """One channel: a direction each way.
 
 A direction is over when its sender has ended it and its receiver has dealt with all of it. When
-both are, the channel is forgotten. A reset ends both at once, but what had arrived can be read.
+both sides know that both are, the channel is forgotten. A reset ends both at once, but what had
+arrived can be read.
 """
 
-from ...wire.channels import ENDED, HAS_ALL, STOPPED, Opening, Status
+from ...wire.channels import ENDED, HAS_ALL, OVER, STOPPED, Opening, Status
 from ...wire.frames import ProtocolError
 from .receiving import Receiving
 from .sending import Sending
@@ -14,6 +15,7 @@ class Channel:
     __slots__ = (
         "failure",
         "is_delivered",
+        "is_over_there",
         "is_unread",
         "lines",
         "number",
@@ -31,6 +33,7 @@ class Channel:
         self.lines = self.their_lines = 0  # dealt with here, and there
         self.sent_lines = 0
         self.is_delivered = False  # our direction is over
+        self.is_over_there = False
         self.is_unread = False  # the peer reads no more of it
         self.failure: str | None = None
 
@@ -41,7 +44,7 @@ class Channel:
     def status(self, *, may_end: bool = True) -> Status:
         sending, receiving = self.sending, self.receiving
         flags = ENDED * (may_end and sending.has_sent_all) | HAS_ALL * receiving.has_all
-        flags |= STOPPED * receiving.is_stopped
+        flags |= STOPPED * receiving.is_stopped | OVER * self.is_over
         returned = sending.returned * may_end
         return Status(receiving.received, receiving.granted, returned, self.lines, flags)
 
@@ -50,6 +53,7 @@ class Channel:
         sending = self.sending
         (sending.resume if is_first else sending.hear)(status.received, status.granted)
         self.receiving.hear(status.returned, has_end=bool(status.flags & ENDED))
+        self.is_over_there |= bool(status.flags & OVER)
         if status.lines > self.sent_lines:
             raise ProtocolError("it confirmed lines that were not sent")
         self.their_lines = max(status.lines, self.their_lines)
@@ -65,11 +69,5 @@ class Channel:
         self.sent_lines += count
 
     def fail(self, why: str) -> None:
-        self.failure = self.failure or why
-
-    def conclude(self) -> None:
-        """The peer has forgotten it. If all had been said, only its last STATUS was lost."""
-        if self.sending.has_sent_all and self.receiving.has_all:
-            self.is_delivered = True
-        else:
-            self.fail("the peer reset it while the link was down")
+        if not self.is_over:
+            self.failure = self.failure or why

@@ -10,6 +10,7 @@ from ...wire.channels import FIRST_CREDIT
 from ..terms import Terms
 
 BASE: Final = FIRST_CREDIT
+MIN_KEPT: Final = 8 << 20  # that a sender lets be on its way; a receiver reports well within it
 _MIN_SHARED: Final = 16 << 20
 
 C = TypeVar("C")

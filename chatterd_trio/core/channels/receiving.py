@@ -8,12 +8,13 @@ from typing import Any, Final
 
 from ...wire.frames import Piece, ProtocolError
 from ..pace import Pace
-from .commons import BASE, Commons
+from .commons import BASE, MIN_KEPT, Commons
 
 _LEAD: Final = 4
 _POOL_SHARE: Final = 4
 _SMALLEST_STEP: Final = 4  # a part of the window; less is not worth a frame
 _TINY: Final = 1024
+_TRICKLE: Final = 4096
 
 
 class Receiving:
@@ -23,6 +24,7 @@ class Receiving:
         "_dealt",
         "_pace",
         "_returned",
+        "_unpaced",
         "granted",
         "has_end",
         "is_stopped",
@@ -31,7 +33,7 @@ class Receiving:
 
     def __init__(self) -> None:
         self._chunks: list[Piece] = []
-        self.received = self._dealt = self._returned = self._charge = 0
+        self.received = self._dealt = self._returned = self._charge = self._unpaced = 0
         self.granted = BASE
         self._pace: Pace | None = None
         self.has_end = self.is_stopped = False
@@ -85,12 +87,23 @@ class Receiving:
         self._dealt += sum(map(len, self._chunks))
         self._chunks, self.is_stopped = [], True
 
-    def note_pace(self, size: int, now: float, round_trip: float, commons: Commons[Any]) -> None:
-        self._pace = self._pace or Pace(commons.terms)
-        self._pace.add(size, now, round_trip, commons.terms)
-
     def deal(self, size: int) -> None:
         self._dealt += size
+        self._unpaced += size
+
+    def gather(self, size: int) -> None:
+        """So much more of a long line has come. It counts for the pace, so that credit follows."""
+        self._unpaced += size
+
+    @property
+    def is_trickle(self) -> bool:
+        """Whether too little has been dealt with to change anything."""
+        return self._unpaced < _TRICKLE <= self.credit and not self.has_end
+
+    def note_pace(self, now: float, round_trip: float, commons: Commons[Any]) -> None:
+        self._pace = self._pace or Pace(commons.terms)
+        self._pace.add(self._unpaced, now, round_trip, commons.terms)
+        self._unpaced = 0
 
     def grant(self, commons: Commons[Any], *, unfinished: int = 0, overdraw: bool = False) -> bool:
         """Give the credit that is due, and return whether there was any.
@@ -102,7 +115,8 @@ class Receiving:
         more = window + unfinished - claim
         if not overdraw:
             more = min(more, max(BASE - claim, commons.free // _POOL_SHARE))
-        is_due = more * _SMALLEST_STEP >= max(claim - unfinished + more, BASE) and not self.has_end
+        step = min(max(claim - unfinished + more, BASE), MIN_KEPT) // _SMALLEST_STEP
+        is_due = more >= step and not self.has_end
         if is_due:
             self.granted += more
         self.recharge(commons)

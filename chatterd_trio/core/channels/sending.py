@@ -40,6 +40,11 @@ class Sending:
         return min(allowed, self.sent + _MAX_UNSENT, self.arrived + self._max_kept) - self.queued
 
     @property
+    def is_full(self) -> bool:
+        """Whether a write would make space."""
+        return self.queued - self.sent >= _MAX_UNSENT
+
+    @property
     def sendable(self) -> int:
         return min(self.queued, self._granted - self.returned) - self.sent
 

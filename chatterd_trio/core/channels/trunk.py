@@ -11,7 +11,7 @@ from ...wire import channels, frames
 from ...wire.channels import Opening
 from ...wire.frames import Piece, ProtocolError
 from .channel import Channel
-from .commons import Commons
+from .commons import MIN_KEPT, Commons
 
 _MIN_TURN: Final = 16 << 10
 _MAX_UNTOLD_RESETS: Final = 65536
@@ -55,14 +55,10 @@ class Trunk:
         return len(self._channels)
 
     @property
-    def undelivered(self) -> int:
-        """Of the directions that we have ended: their bytes, and one for each end."""
-        ended = (each for each in self._channels.values() if each.sending.is_ending)
-        return sum(
-            each.sending.queued - each.sending.arrived + 1
-            for each in ended
-            if not each.is_delivered
-        )
+    def undelivered(self) -> list[int]:
+        """For each direction that we have ended and that is not over, what has not arrived."""
+        open_ones = (each.sending for each in self._channels.values() if not each.is_delivered)
+        return [each.queued - each.arrived for each in open_ones if each.is_ending]
 
     @property
     def has_unconfirmed_lines(self) -> bool:
@@ -100,8 +96,9 @@ class Trunk:
         """The user has dealt with so many of its bytes."""
         receiving = channel.receiving
         receiving.deal(size)
-        receiving.note_pace(size, now, self.round_trip, self._commons)
-        self.grant(channel, unfinished=unfinished)
+        if channel.failure or not receiving.is_trickle:
+            receiving.note_pace(now, self.round_trip, self._commons)
+            self.grant(channel, unfinished=unfinished)
 
     def grant(self, channel: Channel, *, unfinished: int = 0, overdraw: bool = False) -> None:
         receiving, commons = channel.receiving, self._commons
@@ -143,7 +140,7 @@ class Trunk:
                 self._remove(channel)
 
     def _add(self, number: int, opening: Opening) -> Channel:
-        max_kept = max(self._commons.terms.max_buffer_bytes, _MIN_TURN)
+        max_kept = max(self._commons.terms.max_buffer_bytes, MIN_KEPT)
         self._channels[number] = channel = Channel(number, opening, max_kept)
         self._commons.count_stream(not opening.origin)
         return channel
@@ -222,7 +219,7 @@ class Trunk:
         if (channel := self._channels.get(number)) is None:
             return
         sending, receiving = channel.sending, channel.receiving
-        before = sending.has_sent_all, receiving.has_all
+        before = sending.has_sent_all, receiving.has_all, channel.is_over
         is_first = self._unnamed is not None and self._unnamed.pop(channel, False) is None
         channel.hear(status, is_first=is_first)
         receiving.recharge(self._commons)
@@ -231,9 +228,11 @@ class Trunk:
             self._ready[channel] = None
         if sending.has_spare_credit:
             self._watched[channel] = None
-        if (sending.has_sent_all, receiving.has_all) != before or (is_first and before[0]):
+        if (sending.has_sent_all, receiving.has_all, channel.is_over) != before or (
+            is_first and before[0]
+        ):
             self._untold[channel] = None
-        elif channel.is_over and channel not in self._untold:
+        elif channel.is_over and channel.is_over_there and channel not in self._untold:
             self._remove(channel)
         self._review()
 
@@ -254,7 +253,7 @@ class Trunk:
                 channel.sending.resume(0, channels.FIRST_CREDIT)
                 self._unopened[channel] = self._untold[channel] = self._ready[channel] = None
             else:
-                channel.conclude()
+                channel.fail("the peer reset it while the link was down")
                 self._remove(channel)
         self._unopened |= opened_since
         for channel in self._channels.values():
@@ -296,9 +295,10 @@ class Trunk:
                 if self._sending_on != channel.number:
                     self._sending_on = channel.number
                     head += channels.encode_number(frames.SELECT, channel.number)
+                if sending.is_full:
+                    self._commons.stir(channel)
                 pieces += frames.frame_data(sending.take(size), size, after=head)
                 head, budget = b"", budget - size
-                self._commons.stir(channel)
             if sending.sendable > 0:
                 ready[channel] = None
             elif sending.has_sent_all and not channel.failure:
@@ -312,7 +312,7 @@ class Trunk:
         untold, self._untold = self._untold, {}
         statuses = [channels.encode_status(each.number, each.status()) for each in untold]
         for channel in untold:
-            if channel.is_over:
+            if channel.is_over and channel.is_over_there:
                 self._remove(channel)
         return b"".join(statuses)
 

@@ -17,7 +17,7 @@ from .spool import Spool
 from .stored_log import Kind, Place, StoredLog
 
 _MAX_UNSTORED: Final = 8 << 20
-_MAX_SOURCES: Final = 65536
+_MAX_NUMBERINGS: Final = 65536
 # Beyond its limit a spool has a reserve, for the files that have nothing in it.
 _RESERVE_PART: Final = 16
 _MIN_RESERVE: Final = 8 << 20
@@ -45,7 +45,7 @@ class SpooledOutgoing(Outgoing):
             self._origins += 1
             numbering = Numbering(self._seed + self._origins.to_bytes(8))
         numberings[source] = numbering
-        if len(numberings) > _MAX_SOURCES:
+        if len(numberings) > _MAX_NUMBERINGS:
             del numberings[next(iter(numberings))]
         record = numbering.tag(records.of_lines(lines))
         self.messages += record.count

@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 from ..identity import Identity
 from .log_file import LogFile, unpacked_name
 from .rotation import age_by_name, has_suffix
-from .surroundings import Surroundings, by_inode
+from .surroundings import Surroundings
 from .tail import Tail
 
 _SECOND: Final = 10**9
@@ -43,7 +43,7 @@ def find_renamed(tail: Tail, around: Surroundings) -> LogFile | None:
     def places() -> Iterator[str]:
         yield tail.path
         yield from around.relatives(tail.path)
-        yield from by_inode(folder, inode)
+        yield from around.by_inode(folder, inode)
 
     for path in places():
         try:
@@ -73,17 +73,17 @@ def strangers(beside: list[str], around: Surroundings) -> list[Stranger]:
 
 
 def find_copy(
-    tail: Tail, among: list[Stranger], held: LogFile | None = None
+    tail: Tail, among: list[Stranger], held: LogFile | None = None, *, is_truncated: bool = False
 ) -> tuple[Stranger, LogFile, bool] | None:
     """The oldest that holds its content, open, and whether that has all been read."""
     # Some packers keep a file's time only to the second.
     later = [each for each in among if each.modified // _SECOND >= tail.modified // _SECOND]
     if not tail.head:  # then only its name or its time can tell
         time = held.status().st_mtime_ns if held else tail.modified
-        times = time, time - time % _SECOND
-        later = [
-            each for each in later if has_suffix(each.path, tail.path) or each.modified in times
-        ]
+        # A deleted file lives on only if it was packed, and a truncated one in any copy.
+        is_truncated |= tail.identity is None
+        copies = (each for each in later if is_truncated or unpacked_name(each.path))
+        later = [each for each in copies if _may_hold_unread(each, tail, time)]
     for stranger in later:
         for file in _opened(stranger.path):
             with contextlib.suppress(OSError):
@@ -91,6 +91,19 @@ def find_copy(
                     return stranger, file, is_read
             file.close()
     return None
+
+
+def _may_hold_unread(stranger: Stranger, tail: Tail, time: int) -> bool:
+    is_later = stranger.modified > time and has_suffix(stranger.path, tail.path)
+    return is_later or stranger.modified in (time, time - time % _SECOND)
+
+
+def is_backup(stranger: Stranger, tail: Tail) -> bool:
+    """Whether it is a copy of that file which is no newer than the file itself."""
+    with contextlib.suppress(OSError), LogFile(tail.path) as file:
+        if file.identity == tail.identity and file.status().st_mtime_ns >= stranger.modified:
+            return may_be_copy(stranger.path, tail.path)
+    return False
 
 
 def _holds(file: LogFile, tail: Tail) -> bool | None:

@@ -13,6 +13,7 @@ from .tail import ContentChangedError, Tail
 # How long a file that is deleted may still be written to, one that is lost may still turn up, and
 # an unfinished line may hold up the next file.
 _GRACE: Final = 1.0
+_PATIENCE: Final = 30.0  # for which one that cannot be read holds up the next
 _LONG_ABSENCE: Final = 5.0
 _LONGEST_HEADER: Final = 64 << 10
 
@@ -27,10 +28,12 @@ class Source:
         self._home = ""  # where that led, when the last such file was taken
         # That file's times of change and birth, while those that came after it are not yet known.
         self._rotated: tuple[int, int] | None = None
-        self._older: list[Identity] = []  # relatives that were there before we began
+        self._older: list[Identity] = []  # relatives that were there before we began, or backups
         self._claimed: list[Identity] = []  # copies of deleted files that we are still reading
         self._waiting: dict[Tail, tuple[int, float]] = {}  # for a grace: at that size, since then
         self._unsure: set[Tail] = set()  # they may have had more than we know of
+        self._noticed_in = 0  # the look that found the last rotation
+        self._failing: dict[Tail, float] = {}  # since then
         self._is_sorted = False  # each tail is where we think, as of the last look
 
     def to_note(self) -> list[Any]:
@@ -56,11 +59,7 @@ class Source:
     @property
     def is_waiting(self) -> bool:
         """Whether time alone may change things."""
-        return bool(self._waiting) or not self._is_sorted
-
-    @property
-    def is_vacant(self) -> bool:
-        return self._current is None
+        return bool(self._waiting or self._failing) or not self._is_sorted
 
     @property
     def looks_changed(self) -> bool:
@@ -96,9 +95,9 @@ class Source:
         copies = [
             each
             for each in finding.strangers([tail.path], self._around)
-            if each.identity not in self._older and has_suffix(each.path, tail.path)
+            if each.identity not in self._older and self.is_rotated_name(each.path)
         ]
-        if found := finding.find_copy(tail, copies):
+        if found := finding.find_copy(tail, copies, is_truncated=True):
             found[1].close()
         return found is not None and not finding.is_start_of(found[0].path, tail.path)
 
@@ -127,13 +126,12 @@ class Source:
             self._older = [each.identity for each in older if each.path != real]
         lost = [tail for tail in list(self.tails) if not self._locate(tail, real)]
         if lost or self._rotated:
-            around.list_again()
+            if self._noticed_in == around.looks:  # this look's listing may be older than that
+                return
             beside = [real, self._home, *(tail.path for tail in self.tails)]
-            others = [
-                each
-                for each in finding.strangers(beside, around)
-                if each.path != real and each.identity not in self._older
-            ]
+            found = [each for each in finding.strangers(beside, around) if each.path != real]
+            self._older = [each.identity for each in found if each.identity in self._older]
+            others = [each for each in found if each.identity not in self._older]
             for tail in lost:
                 self._seek_copy(tail, others)
             if not self._add_those_between(others, real):
@@ -153,6 +151,7 @@ class Source:
         has_name = file is not None and file.status().st_nlink > 0
         if tail is self._current and not (has_name and tail.path == real):
             self._current, self._rotated = None, self._rotated or times
+            self._noticed_in = around.looks
             if file is None or (not has_name and around.now - around.last_look > _LONG_ABSENCE):
                 self._unsure.add(tail)
             if real != self._home and os.path.exists(real):
@@ -196,12 +195,13 @@ class Source:
         if not tail.is_read and tail.size > tail.offset:
             lost = f"at least {tail.size - tail.offset} bytes of it are lost"
             self._around.say(self.path, f"was {how} before it was read: {lost}", once=False)
-        elif tail in self._unsure:
+        elif tail in self._unsure or not tail.is_read:
             lost = "what was written to it since it was last read, if anything, is lost"
             self._around.say(self.path, f"was {how}, and no copy is there: {lost}", once=False)
         self._around.release(tail)
         self._around.own(tail.identity, -1)
         self.tails.remove(tail)
+        self._failing.pop(tail, None)
         self._waiting.pop(tail, None)
         self._unsure.discard(tail)
 
@@ -214,6 +214,9 @@ class Source:
             if each.modified < modified or not self._has_stood_here(each, born):
                 continue
             status = os.stat(each.path)
+            if any(finding.is_backup(each, tail) for tail in self.tails):
+                self._older.append(each.identity)
+                continue
             if finding.may_be_copy(each.path, real) and not self._around.is_settled(
                 each.path, status
             ):
@@ -221,9 +224,15 @@ class Source:
             self._add(each.path, LogFile(each.path))
         return True
 
+    def is_rotated_name(self, path: str) -> bool:
+        """A name like app.1.log counts once one of our files is known to have got such a name."""
+        home = self._home
+        is_our_way = any(has_infix(tail.path, home) for tail in self.tails)
+        return has_suffix(path, home) or (is_our_way and has_infix(path, home))
+
     def _has_stood_here(self, stranger: finding.Stranger, born: int) -> bool:
         was = self._home
-        if has_suffix(stranger.path, was):
+        if self.is_rotated_name(stranger.path):
             return True
         is_link = was != os.path.join(
             os.path.realpath(os.path.dirname(self.path)), os.path.basename(self.path)
@@ -256,13 +265,11 @@ class Source:
 
     # Reading
 
-    @property
-    def has_unread(self) -> bool:
-        return not all(tail.is_read for tail in self.tails)
-
     def read(self, size: int) -> tuple[bytes, bool]:
         """Whole lines, about `size` bytes of them, and whether more can be read at once."""
         around = self._around
+        if self._noticed_in == around.looks:
+            return b"", True
         for tail in self.tails:
             try:
                 if tail.is_read and tail is not self._current:
@@ -279,7 +286,10 @@ class Source:
                 return b"", True
             except OSError as error:
                 around.say_unreadable(tail.path, error)
+                if around.now < self._failing.setdefault(tail, around.now) + _PATIENCE:
+                    return b"", False
                 continue
+            self._failing.pop(tail, None)
             if reading.oddity:
                 around.say(self.path, reading.oddity)
             if tail.is_read and file.status().st_nlink:

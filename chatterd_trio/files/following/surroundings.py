@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections import Counter, OrderedDict
+from collections.abc import Iterator
 from typing import Final
 
 import attrs
@@ -29,7 +30,9 @@ class Surroundings:
     def __init__(self) -> None:
         self._open: OrderedDict[Tail, LogFile] = OrderedDict()
         self._owned: Counter[Identity | None] = Counter()
-        self._families: dict[str, dict[tuple[str, str], list[str]]] = {}
+        self._families: dict[str, dict[str, list[str]]] = {}
+        self._inodes: dict[str, dict[int, list[str]]] = {}
+        self.looks = 0
         self._said: dict[str, str] = {}
         self._doubts: dict[str, tuple[tuple[int, int], float]] = {}
         self._notices: list[FileNotice] = []
@@ -37,7 +40,9 @@ class Surroundings:
         self.now = self.last_look = 0.0
 
     def begin(self, now: float) -> None:
-        self.last_look, self.now, self._families = self.now or now, now, {}
+        """A new look, in which each folder is listed at most once."""
+        self.last_look, self.now, self._families, self._inodes = self.now or now, now, {}, {}
+        self.looks += 1
 
     def note_matches(self, matches: set[str]) -> None:
         self.matches = matches
@@ -79,16 +84,27 @@ class Surroundings:
     # Listings
 
     def relatives(self, path: str) -> list[str]:
-        """The files beside it whose names it might have been given."""
-        folder = os.path.dirname(path)
+        """The files whose names it might have been given: beside it, or as with `olddir`, below.
+
+        A folder below that has a file of its very name has rotations of its own.
+        """
+        folder, name = os.path.split(path)
         if folder not in self._families:
             families = self._families[folder] = {}
-            for entry in _entries(folder):
-                families.setdefault(family(entry.path), []).append(entry.path)
-        return self._families[folder].get(family(path), [])
+            for entry in _near(folder):
+                families.setdefault(family(entry.name), []).append(entry.path)
+        found = self._families[folder].get(family(name), [])
+        others = {each.removesuffix(name) for each in found if each.endswith(f"/{name}")}
+        others.discard(os.path.join(folder, ""))
+        return [each for each in found if each[: each.rfind("/") + 1] not in others]
 
-    def list_again(self) -> None:
-        self._families = {}
+    def by_inode(self, folder: str, inode: int) -> list[str]:
+        """In the folder, or one below."""
+        if folder not in self._inodes:
+            inodes = self._inodes[folder] = {}
+            for entry in _near(folder):
+                inodes.setdefault(entry.inode(), []).append(entry.path)
+        return self._inodes[folder].get(inode, [])
 
     def is_settled(self, path: str, status: os.stat_result) -> bool:
         """Whether what may be a copy in the making has stayed as it is for long enough."""
@@ -114,13 +130,9 @@ class Surroundings:
         return notices
 
 
-def by_inode(folder: str, inode: int) -> list[str]:
-    """In the folder, or one below, as with logrotate's `olddir`."""
-    entries = _entries(folder)
-    if found := [each.path for each in entries if each.inode() == inode]:
-        return found
-    below = (each.path for each in entries if each.is_dir(follow_symlinks=False))
-    return [each.path for path in below for each in _entries(path) if each.inode() == inode]
+def _near(folder: str) -> Iterator[os.DirEntry[str]]:
+    for entry in _entries(folder):
+        yield from _entries(entry.path) if entry.is_dir(follow_symlinks=False) else [entry]
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

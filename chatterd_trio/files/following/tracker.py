@@ -9,11 +9,11 @@ from typing import Any, Final, NamedTuple
 
 from . import finding
 from .log_file import LogFile, unpacked_name
-from .rotation import has_suffix
 from .source import Source
 from .surroundings import FileNotice, Surroundings
 
-_MAX_SOURCES: Final = 50_000  # beyond which those without a file give up their names
+_MAX_NAMES: Final = 50_000  # beyond which those without a file give up their names
+_OLDER: Final = "/"  # behind a path, for a note of its rotated files, which seldom changes
 _MAX_NAME: Final = 250
 _READ: Final = 448 << 10
 _MIN_READ: Final = 8 << 10
@@ -32,6 +32,11 @@ class Tracker:
         self._never = os.path.join(os.path.realpath(never), "")
         self._around = Surroundings()
         self._noted = dict(notes)
+        notes = {
+            path: [note[0], notes[path + _OLDER] + note[1], *note[2:]]
+            for path, note in notes.items()
+            if not path.endswith(_OLDER)
+        }
         self._names = {note[0]: path for path, note in notes.items()}
         self._sources = {
             path: Source.from_note(path, note, self._around)
@@ -42,6 +47,7 @@ class Tracker:
         self._touched: dict[Source, None] = {}
         self._forgotten: dict[str, None] = {}
         self._waiting: dict[Source, None] = {}
+        self._is_first_look = True
         self.has_doubts = False  # about a new file, which only time can settle
         self.due: dict[str, Source] = {}  # by name: those that may have lines
 
@@ -94,12 +100,16 @@ class Tracker:
         """Each match, and its path with no symbolic link among the folders."""
         matches, folders = {}, dict[str, str]()
         for pattern in self._patterns:
-            for path in glob.glob(pattern, recursive=True):
+            paths = glob.glob(pattern, recursive=True)
+            if self._is_first_look and not any(map(os.path.isfile, paths)):
+                self._around.say(pattern, "matches no file so far")
+            for path in paths:
                 folder, _, name = path.rpartition("/")
                 if folder not in folders:
                     folders[folder] = os.path.join(os.path.realpath(folder or "/"), "")
                 if not folders[folder].startswith(self._never):
                     matches[path] = folders[folder] + name
+        self._is_first_look = False
         self._around.note_matches(set(matches.values()))
         return matches
 
@@ -131,7 +141,10 @@ class Tracker:
         if followed and not status.st_size:
             return
         originals = [each for each in followed if finding.may_be_copy(path, each)]
-        if unpacked_name(direct) in followed or any(has_suffix(direct, each) for each in originals):
+        owners = (source for each in originals for source in self._by_file[each])
+        if unpacked_name(direct) in followed or any(
+            each.is_rotated_name(direct) for each in owners
+        ):
             return  # a rotation that is under way
         is_unsorted = any(source.is_waiting for each in followed for source in self._by_file[each])
         if is_unsorted or (originals and not around.is_settled(path, status)):
@@ -147,7 +160,7 @@ class Tracker:
         free = (name for name in tails if self._names.get(name, path) == path)
         name = next(free, None) or f"{len(self._names)}/{parts[-1]}"
         self._names[name] = path
-        if len(self._names) > _MAX_SOURCES:
+        if len(self._names) > _MAX_NAMES:
             self._forget_one()
         return name
 
@@ -156,7 +169,7 @@ class Tracker:
             source = next(each for each in self._sources.values() if not each.tails)
             del self._sources[source.path], self._names[source.name]
             self._touched.pop(source, None)
-            self._forgotten[source.path] = None
+            self._forgotten |= dict.fromkeys([source.path, source.path + _OLDER])
 
     # Reading
 
@@ -181,8 +194,11 @@ class Tracker:
     def _take_notes(self) -> dict[str, Any]:
         notes: dict[str, Any] = self._forgotten
         for source in self._touched:
-            if (note := source.to_note()) != self._noted.get(source.path):
-                notes[source.path] = self._noted[source.path] = note
+            name, tails, *rest = source.to_note()
+            parts = {source.path: [name, tails[-1:], *rest], source.path + _OLDER: tails[:-1]}
+            for key, note in parts.items():
+                if note != self._noted.get(key):
+                    notes[key] = self._noted[key] = note
             if source.is_waiting:
                 self._waiting[source] = None
             else:
