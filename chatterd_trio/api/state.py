@@ -4,7 +4,7 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Final
 
 import trio
 
@@ -17,6 +17,9 @@ from ..runtime.threads import in_thread
 from ..store.directory import Opened, open_directory
 from ..wire.channels import check_channel_name
 from ..wire.frames import to_bytes
+
+_AHEAD: Final = 8 << 20
+_CATCH_UP: Final = 0.05
 
 
 @contextlib.asynccontextmanager
@@ -85,6 +88,16 @@ class Spool:
             station.carry_out_soon()
             with trio.move_on_at(min(retry_at, station.now() + station.node.terms.stall)):
                 await station.wait_until(is_over)
+
+    async def let_peers_catch_up(self) -> None:
+        """Wait a moment if much is unconfirmed, for a source that is quicker than the link.
+
+        What is sent while it is still in memory is not read again, and much of it is never written
+        twice by the database.
+        """
+        logs, members = self._storage.spool.logs, self._station.node.members
+        with trio.move_on_after(_CATCH_UP):
+            await self._station.wait_until(lambda: logs.cost < _AHEAD or not members.connected)
 
     def add(self, lines: bytes, source: str | None = None) -> None:
         """Like `send_lines` to all, but it never waits: look at `space` first.

@@ -53,7 +53,8 @@ class Follower:
                 spaces = {name: space for name in due if (space := spool.space(name)) > 0}
                 self.is_blocked = len(spaces) < len(due) and spool.is_full
                 harvest = await in_thread(self._tracker.read, spaces, _ROUND_BYTES)
-                size = self._keep(harvest)
+                if (size := self._keep(harvest)) >= _ROUND_BYTES // 2:
+                    await spool.let_peers_catch_up()
                 if not any(spool.space(name) > 0 for name in due):
                     await self._wait(is_trickle=0 < size < _SMALL_ROUND)
 
