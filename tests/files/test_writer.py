@@ -1,11 +1,13 @@
 import errno
 import os
 
+import attrs
 import pytest
 import trio
 
 import chatterd_trio as ct
 from chatterd_trio import files
+from chatterd_trio.files import writer as writer_module
 from chatterd_trio.wire import records
 
 
@@ -76,3 +78,16 @@ async def test_lines_that_went_with_a_deleted_file_are_written_again(tmp_path, m
         writer.write(Sender("B").batch(b"one\n"))
         await writer.flush()
     assert (deletions, await trio.Path(path).read_bytes()) == ([], b"one\n")
+
+
+async def test_a_peer_has_only_so_many_files_until_some_are_gone(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer_module, "_MAX_FILES", 2)
+    async with files.open_writer(tmp_path / "{source}") as writer:
+        for source in "abc":
+            batch = Sender("B").batch(b"line\n")
+            writer.write(attrs.evolve(batch, origin=batch.origin._replace(source=source)))
+            await writer.flush(wait_for_failing=False)
+        assert (await anext(writer)).reason == "its peer has 2 files already"
+        (tmp_path / "a").unlink()
+        await writer.flush()
+    assert sorted(os.listdir(tmp_path)) == ["b", "c"]

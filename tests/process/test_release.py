@@ -48,3 +48,16 @@ def test_a_room_that_restarts(listen, connect, commands):
         c.says(f"C message from B: {text}", 50_000)
         assert a.stop() == 0
         a = listen("--relay", *QUICK, addr=a.address, command=commands[0])
+
+
+def test_a_spool_is_delivered_to_it_and_followed_files_are_refused(listen, connect, feed, tmp_path):
+    a, state = listen("--raw", command=[RELEASED]), ["--state", tmp_path / "b"]
+    assert connect(a.address, *state, "--exit-on-eof", stdin=feed(b"one\n")).wait() == 0
+    (tmp_path / "app.log").write_text("two\n")
+    b = connect(a.address, *state, "--follow", tmp_path / "app.log")
+    assert (b.wait(), "cannot take followed files" in b.err, a.out) == (1, True, "one\n")
+
+
+def test_it_carries_no_streams_and_that_is_said(listen, connect):
+    b = connect(listen(command=[RELEASED]).address, "--stdio", "ssh")
+    assert (b.wait(), "too old" in b.err) == (1, True)
