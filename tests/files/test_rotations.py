@@ -212,6 +212,18 @@ def test_a_file_that_is_overwritten_before_it_could_be_read_is_reported(shipper,
     assert (shipper.settle(), len(shipper.notices)) == ({"app.log": b"line\n"}, 1)
 
 
+def test_a_truncation_between_a_look_and_its_read_is_not_missed(shipper, log):
+    log.write(b"old\n")
+    shipper.settle()
+    log.write(b"more\n")
+    shipper.tracker.look([], shipper.now, at_all=True)
+    log.copy()
+    log.truncate()
+    log.write(b"a new and longer line\n")
+    assert shipper.tracker.read({"app.log": 1 << 20}, 1 << 20).lines == []
+    assert shipper.settle() == {"app.log": log.written}
+
+
 def test_a_line_waits_for_its_end(shipper, log):
     log.write(b"ab")
     assert shipper.settle() == {}

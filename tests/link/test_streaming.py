@@ -281,3 +281,17 @@ async def test_ends_with_unlike_buffers_do_not_wait_for_heartbeats(s):
     await stream.send_eof()
     await stream.wait_delivered()
     assert now() == 0
+
+
+@scene
+async def test_several_writes_that_are_lost_in_a_cut_come_again_in_order(s):
+    a, b = await s.pair()
+    accept = await serving(s, a)
+    near = await b.open_stream("s")
+    far = await accept()
+    s.network.connections[0].black_hole()
+    for piece in (b"one", b"two", b"three"):
+        await near.send_all(piece)
+        await s.settle()
+    await near.send_eof()
+    assert await read_all(far) == b"onetwothree"
