@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -113,7 +114,7 @@ def test_nothing_is_confirmed_into_a_deleted_file(listen, connect):
 
 
 def test_a_stdout_that_never_had_a_name_is_fine(listen, connect, feed, cleanup):
-    unnamed = cleanup.enter_context(open(os.memfd_create("out"), "rb"))  # noqa: SIM115
+    unnamed = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     a = listen("--raw", "--once", stdout=unnamed)
     assert (connect(a.address, "--exit-on-eof", stdin=feed(b"1\n")).wait(), a.wait()) == (0, 0)
 
