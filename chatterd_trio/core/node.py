@@ -221,7 +221,7 @@ def new_connector(
         now=now,
     )
     if stored is not None and parts.storage is not None:
-        parts.storage.spool.restore(stored.contents, None)
+        parts.storage.spool.readers.restore(stored.contents, None)
         role.link.feed.rewind(base=parts.members.heard_from_spool)
     return Node(terms, identity, role, parts)
 
@@ -251,5 +251,7 @@ def new_listener(
         keep_absent=keep_absent,
     )
     if stored is not None and parts.storage is not None:
-        parts.storage.spool.restore(stored.contents, functools.partial(role.restore, now=now))
+        parts.storage.spool.readers.restore(
+            stored.contents, functools.partial(role.restore, now=now)
+        )
     return Node(terms, identity, role, parts)

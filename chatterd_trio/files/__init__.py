@@ -4,13 +4,15 @@ following/    from growing, rotating files to the spool
 writer        from batches to files, confirmed when they are on disk
 appending     one durable write
 paths         from a peer's name to a file's
-copying       one big file, which resumes
+copying/      one big file, which resumes
 input_place   how far a file on stdin has been spooled
 identity      what tells one file from another
 scope         the nursery around a user's block
 """
 
-from .copying import CopyError, CopyReceiver, send_copy, takes_copies
+from .copying.exchange import CopyError, takes_copies
+from .copying.receiver import CopyReceiver
+from .copying.sender import send_copy
 from .following.follower import Follower, open_follower
 from .following.surroundings import FileNotice
 from .input_place import InputPlace

@@ -189,11 +189,11 @@ async def test_a_listener_keeps_more_than_a_buffer_for_an_absent_peer_for_days(s
 async def test_at_its_limit_a_spool_lets_a_stalled_peer_go_and_both_count_the_gap(s, tmp_path):
     a = await s.listener(state=tmp_path, spool_bytes=50_000, buffer_bytes=5000)
     b, c = await s.connector(read=False), await s.connector("C")
-    await s.settle()
+    await trio.sleep(100)  # which does not count as stalling
     for number in range(100):
         await a.send(f"{number:01000}")
         await s.settle()
-    assert (now(), len(c.texts)) == (30, 100)
+    assert (now(), len(c.texts)) == (130, 100)
     b.read_on()
     await a.send("last")
     await trio.sleep(1)

@@ -7,12 +7,13 @@ A record is sent only once it is stored. Cursors are stored a little later, so a
 records again, and their tags let the receiver pass over them.
 
 storage       all of it, as a node and its runtime see it
-spool         the logs and their readers: start here
+spool         from rows to links: start here
 changes       what is asked of a store, and what it holds
 logs          all logs, and what has changed in them
 stored_log    one log, and a cursor in it
 shelf         the rows that are in memory, and those that are wanted
 route         one reader's way through the logs of one source
+readers       all readers: how they come and go
 reader        all of one peer's routes
 lines         those of its routes that are followed files, and their channels
 sending       the way in, its backpressure and its flush

@@ -57,6 +57,10 @@ class Lines:
     def is_drained(self) -> bool:
         return len(self._idle) == len(self._lines) and not (self._queued or self._due)
 
+    @property
+    def is_flying(self) -> bool:
+        return any(self._routes[source].is_flying for source in self._lines)
+
     def wake(self, source: str) -> None:
         (self._due if source in self._lines else self._queued)[source] = None
 

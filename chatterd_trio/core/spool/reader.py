@@ -1,5 +1,6 @@
 """All that one peer is owed from the store. Its link's feed and channels are windows on that."""
 
+import math
 from collections.abc import Iterator
 from typing import Final
 
@@ -24,6 +25,7 @@ class Reader:
         self.lines = Lines(link, self.routes)
         self.own_log: StoredLog | None = None  # which takes what is sent to it alone
         self.holds = True  # its cursors keep the shared logs from being trimmed
+        self.idle_at = -math.inf
         self.heir: Link | None = None
         self._confirmed = link.feed.confirmed_total + link.feed.unconfirmed
         self._jumps, self._missed = link.feed.jumps_after_drops, 0
@@ -111,6 +113,11 @@ class Reader:
         link = self.link
         is_linked = link.phase is LinkPhase.LINKED and link in members.connected
         return is_linked and not (link.feed.dropped_for or link.feed.is_held)
+
+    def note_if_idle(self, now: float) -> None:
+        """A peer that has nothing to confirm is not stalling."""
+        if not (self.routes[MESSAGES].is_flying or self.lines.is_flying):
+            self.idle_at = now
 
     def pump(self, members: Members, shelf: Shelf, now: float) -> None:
         """Fill the window for messages. Needs `is_ready`."""

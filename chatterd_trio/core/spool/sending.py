@@ -71,15 +71,15 @@ class SpooledOutgoing(Outgoing):
         return _Flush(self, self._spool, self._members, to_end=to_end)
 
     def take_losses(self) -> int:
-        before, self._reported_losses = self._reported_losses, self._spool.lost
-        return self._spool.lost - before
+        before, self._reported_losses = self._reported_losses, self._spool.readers.lost
+        return self._spool.readers.lost - before
 
     def confirmed(self, log: StoredLog) -> Place:
         """By some peer, and by every linked one."""
         place = log.heard
         if log.kind is Kind.OWN and Place(log.first) != place:
             for link in self._members.connected:
-                reader = self._spool.readers.get(link)
+                reader = self._spool.readers.by_link.get(link)
                 cursor = reader.cursor_in(log) if reader and reader.holds else None
                 if cursor is not None and link.phase is not LinkPhase.RETIRED:
                     place = min(place, cursor.confirmed)
@@ -91,7 +91,7 @@ class SpooledOutgoing(Outgoing):
         return sum(each[0] for each in counts), sum(each[1] for each in counts)
 
     def count_owed(self, link: Link) -> int:
-        reader = self._spool.readers.get(link)
+        reader = self._spool.readers.by_link.get(link)
         is_batched = self.batch.target in (None, link)
         return (reader.unconfirmed if reader else 0) + len(self.batch) * is_batched
 
