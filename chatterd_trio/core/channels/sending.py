@@ -101,13 +101,11 @@ class Sending:
         self._flying, self.sent = [], arrived
         self._granted, self.returned = max(granted, arrived), 0
 
-    def beat(self) -> bool:
-        """Give back the credit that has lain unused since the last beat. Returns whether it did."""
-        spare = self._granted - self.returned - self.queued - BASE
+    def beat(self) -> None:
+        """Give back the credit that has lain unused since the last beat."""
         is_idle, self._sent_at_last_beat = self.sent == self._sent_at_last_beat, self.sent
-        if is_idle and spare > 0:
-            self.returned += spare
-        return is_idle and spare > 0
+        if is_idle and self.has_spare_credit:
+            self.returned = self._granted - self.queued - BASE
 
     @property
     def has_spare_credit(self) -> bool:

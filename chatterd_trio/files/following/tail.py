@@ -97,9 +97,8 @@ class Tail:
 
     def adopt(self, path: str, file: LogFile, *, is_read: bool) -> None:
         """Its content is now in that file."""
-        status = file.status()
+        self.see(file.status())
         self.path, self.identity, self.is_read = path, file.identity, is_read
-        self.size, self.modified = status.st_size, status.st_mtime_ns
         if is_read:  # the file may be shorter than the offset, and need never be checked there
             self.back = 0
             self.head = file.read(self.start, len(self.head) // 2).hex()
