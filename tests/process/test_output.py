@@ -42,17 +42,15 @@ def test_the_other_forms_keep_their_events_on_stdout(listen, connect, feed, tmp_
 
 
 @pytest.mark.parametrize("how", ["rename", "delete", "truncate"])
-def test_it_goes_on_at_the_path_after_a_rotation(listen, connect, tmp_path, how):
+def test_it_goes_on_at_the_path_after_a_rotation(listen, connect, feed, tmp_path, how):
     a = listen("--raw", "--output", path := tmp_path / "all")
-    b = connect(a.address, stdin=PIPE)
-    b.process.stdin.write(b"before\n")
-    holds(path, b"before\n")
+    # A line is readable before it is synced, and is written again if its file goes in between.
+    assert connect(a.address, *SEND, stdin=feed(b"before\n")).wait() == 0
     rotations = {"rename": lambda: path.rename(tmp_path / "old"), "delete": path.unlink}
     rotations.get(how, lambda: os.truncate(path, 0))()
     a.process.send_signal(signal.SIGHUP)
-    b.process.stdin.write(b"after\n")
-    holds(path, b"after\n")
-    assert (b.stop(), a.stop()) == (0, 0)
+    assert connect(a.address, *SEND, stdin=feed(b"after\n")).wait() == 0
+    assert (path.read_bytes(), a.stop()) == (b"after\n", 0)
 
 
 def test_a_file_that_cannot_be_written_holds_up_only_its_own_lines(listen, connect, feed, tmp_path):
