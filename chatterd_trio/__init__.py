@@ -2,14 +2,20 @@
 
 from .api.connector import Connector, connect, peek
 from .api.endpoint import Endpoint
-from .api.errors import StreamError, UnconfirmedError, UnprotectedError
+from .api.errors import (
+    GapError,
+    GaveUpError,
+    RequestError,
+    StreamError,
+    UnconfirmedError,
+    UnprotectedError,
+)
 from .api.listener import DEFAULT_MAX_PEERS, Listener, listen
 from .api.settings import DEFAULT_KEEP_ABSENT, DEFAULT_SPOOL_BYTES, Options
 from .api.stream import Stream
 from .clock_changes import Suspended, WallStepped
 from .core.events import (
     AcceptFailed,
-    Batch,
     Change,
     Connecting,
     DialFailed,
@@ -23,7 +29,6 @@ from .core.events import (
     Incomplete,
     Linked,
     Listening,
-    Message,
     Midstream,
     Notice,
     Presence,
@@ -39,11 +44,12 @@ from .core.events import (
     StateWorking,
     Unsupported,
 )
+from .core.messages import Batch, Message
 from .core.peer import Peer
 from .core.statistics import PeerStatistics, Statistics
 from .core.streams import MAX_STREAMS
 from .runtime.accept import MAX_UNJOINED
-from .store.errors import StateError
+from .store.errors import StateError, StateInUseError
 from .transport.address import Address
 from .transport.keyfiles import KeyFileError
 from .transport.keygen import generate_key
@@ -75,7 +81,9 @@ __all__ = [
     "Event",
     "Finished",
     "Gap",
+    "GapError",
     "GaveUp",
+    "GaveUpError",
     "Incomplete",
     "KeyFileError",
     "LineBuffer",
@@ -94,11 +102,13 @@ __all__ = [
     "Reconnecting",
     "Recovered",
     "Rejected",
+    "RequestError",
     "Resending",
     "RoomRestarted",
     "Skipped",
     "StateError",
     "StateFailing",
+    "StateInUseError",
     "StateReused",
     "StateWorking",
     "Statistics",

@@ -51,7 +51,9 @@ def a_frame(source, host):
         case 7:
             return frames.frame(pick(1, 6), source.ConsumeBytes(pick(0, 9)))
         case 8:
-            opening = channels.Opening(secret(["s", "t"]), secret([b"", b"o" * 16]), pick(0, 5))
+            opening = channels.Opening(
+                secret(list(channels.ChannelKind)), secret(["s", "t"]), b"o" * 16, pick(0, 5)
+            )
             return channels.encode_open(pick(-1, 4), opening)
         case 9:
             return channels.encode_number(secret([frames.SELECT, frames.ROLL]), pick(-2, 2))

@@ -12,7 +12,13 @@ EXAMPLES = {
         re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M), 1
     )
 }
+# Those with a file name are run as users would, by tests of their own.
+PROGRAMS = dict(
+    re.findall(
+        r"^```python (\w+)\.py\n(.*?)^```", (ROOT / "docs/library.md").read_text(), re.S | re.M
+    )
+)
 
 if __name__ == "__main__":
-    for name, code in EXAMPLES.items():
+    for name, code in (EXAMPLES | PROGRAMS).items():
         Path(sys.argv[1], f"{name}.py").write_text(code)

@@ -2,8 +2,9 @@
 
 import itertools
 
-from chatterd_trio.core.events import Batch, Message, Reason
+from chatterd_trio.core.events import Reason
 from chatterd_trio.core.identity import Identity
+from chatterd_trio.core.messages import Batch, Message
 from chatterd_trio.core.node import Life, new_connector, new_listener
 from chatterd_trio.core.pool import NO_CHARGE
 from chatterd_trio.core.session import Phase
@@ -94,10 +95,12 @@ class Host:
 
     def take(self, now, *, singly=False):
         """Confirm what was taken before, and take more. Returns whether either happened."""
-        node, events = self.node, []
-        has_confirmed = node.incoming.confirm()
-        if node.inbox.has_events:
-            events = [node.inbox.take()] if singly else node.inbox.take_batch()
+        incoming, desk = self.node.incoming, self.node.incoming.desk
+        desk.confirm_taken()
+        has_confirmed = incoming.confirm()
+        if not (singly and desk.size):
+            incoming.hand_over(1 if singly else 4096, lambda: None)
+        events = list(filter(None, [desk.take()])) if singly else desk.take_batches()
         for event in events:
             if isinstance(event, Message):
                 self.heard.append((event.sender, event.data))

@@ -14,6 +14,7 @@ from ..core.connector_role import why_no_join
 from ..core.events import Connecting
 from ..core.identity import Identity
 from ..core.node import new_connector
+from ..core.statistics import Statistics
 from ..runtime.redial import Dial, Redialler
 from ..runtime.station import Station
 from ..timing import Backoff
@@ -25,7 +26,15 @@ from ..wire.frames import Decoder, ProtocolError
 from .endpoint import Endpoint
 from .lifetime import running
 from .opening import Footing, footing
-from .settings import DEFAULT_KEEP_ABSENT, Options, Settings, check_seconds, check_type
+from .settings import (
+    DEFAULT_KEEP_ABSENT,
+    Options,
+    Settings,
+    check_seconds,
+    check_type,
+    spell_out_options,
+)
+from .snapshots import snapshot
 
 
 class Connector(Endpoint):
@@ -39,15 +48,21 @@ class Connector(Endpoint):
         )
         self._redialler = redialler
 
+    @property
+    def send_space(self) -> int:
+        """Roughly how many bytes could be sent now without overfilling the buffer."""
+        link = self._node.role.target(None, self._station.now())
+        return max(self._node.backpressure.free_bytes(link) - self._batch.size, 0)
+
     def redial_now(self) -> None:
         """End the backoff wait, if there is one."""
         self._redialler.redial_now()
 
-    def _next_dial_in(self, now: float) -> float | None:
-        at = self._redialler.next_dial_at
-        return None if at is None else max(at - now, 0.0)
+    def statistics(self) -> Statistics:
+        return snapshot(self._station, self._redialler.next_dial_at)
 
 
+@spell_out_options
 def connect(
     peer: str,
     *,
@@ -121,6 +136,7 @@ def _dial_with(settings: Settings, peer_name: str) -> Dial:
     )
 
 
+@spell_out_options
 async def peek(peer: str, **options: Unpack[Options]) -> str:
     """Dial `peer` and return the name in its JOIN, without joining. Raises ConnectionError."""
     peer_name, address = parse_peer(peer)

@@ -2,6 +2,7 @@
 
 import trio
 
+from ..core.events import Gap, GaveUp, Incomplete, Notice, RoomRestarted
 from ..core.losses import Unconfirmed
 from ..core.peer import Peer
 
@@ -12,6 +13,53 @@ class UnprotectedError(ValueError):
 
 class StreamError(trio.BrokenResourceError):
     """A stream was refused or reset, or its peer is gone. The text says which."""
+
+
+class RequestError(Exception):
+    """A request got no answer. The text says why, and so does `may_have_run`.
+
+    That is False only if no handler has seen the request, so that it is safe to make again.
+    """
+
+    def __init__(self, reason: str, may_have_run: bool = True) -> None:
+        super().__init__(reason, may_have_run)
+        self.may_have_run = may_have_run
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class GapError(Exception):
+    """Messages for us were lost, or may have been. `notice` is the event that says so."""
+
+    def __init__(self, notice: Gap | RoomRestarted | Incomplete) -> None:
+        super().__init__(notice)
+        self.notice = notice
+
+    def __str__(self) -> str:
+        notice, name = self.notice, printable(self.notice.peer.name)
+        if isinstance(notice, Gap):
+            return f"we have missed {notice.count} messages from {name}, which had dropped us"
+        if isinstance(notice, Incomplete):
+            return f"the stream from {name} is not whole: {printable(notice.reason)}"
+        return f"the room {name} restarted, and what it had not passed on is lost"
+
+
+class GaveUpError(ConnectionError):
+    """A connector has been without a link for its `give_up` time, and has closed."""
+
+
+def raise_if_loss(notice: Notice) -> None:
+    """For a notice that the user is not going to see."""
+    if isinstance(notice, Gap | RoomRestarted | Incomplete):
+        raise GapError(notice)
+    if isinstance(notice, GaveUp):
+        raise GaveUpError(f"gave up after {notice.after:g}s without a link")
+
+
+def printable(text: str) -> str:
+    """A peer's text, for an exception that may end up on a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 class UnconfirmedError(Exception):

@@ -12,6 +12,7 @@ from ..core.node import Life
 from ..runtime.station import Station
 from .endpoint import Endpoint
 from .errors import StreamError, unconfirmed_error
+from .flushing import close_plain_sessions, declare_end
 
 _BRIEF_FLUSH: Final = 1.0
 _STREAM_POLL: Final = 0.05
@@ -24,7 +25,7 @@ async def running(endpoint: Endpoint, *tasks: Callable[[], Awaitable[None]]) -> 
     keeper = endpoint._spool._keeper if endpoint._spool else None
     error: BaseException | None = None
     async with trio.open_nursery() as nursery:
-        for task in (station.do_chores, *tasks, *([keeper.run] if keeper else [])):
+        for task in (station.chores.run, *tasks, *([keeper.run] if keeper else [])):
             nursery.start_soon(task)
         try:
             try:
@@ -34,10 +35,10 @@ async def running(endpoint: Endpoint, *tasks: Callable[[], Awaitable[None]]) -> 
                     # Under a cancellation this gets no time, and must not hide the exception.
                     with contextlib.suppress(trio.Cancelled):
                         is_normal = _is_made_of(caught, _is_clean_exit)
-                        await (_leave(endpoint) if is_normal else _leave_in_haste(station))
+                        await (_leave(station) if is_normal else _leave_in_haste(station))
                     _note_what_is_left(station, caught)
                 raise
-            await _leave(endpoint)
+            await _leave(station)
         except BaseException as caught:
             error = caught  # raised outside, so that the nursery does not wrap it in a group
         station.cut_off()
@@ -67,21 +68,23 @@ def _forbids_waiting(error: BaseException) -> bool:
     return isinstance(error, trio.Cancelled | GeneratorExit)
 
 
-async def _leave(endpoint: Endpoint) -> None:
-    station = endpoint._station
+async def _leave(station: Station) -> None:
     node = station.node
     if node.life is Life.PARTED:
         return
-    if not node.inbox.has_unread_drop:
+    if node.inbox.drops == node.incoming.desk.drops_read:
         node.members.losses.mark_reported()  # the user has been told of these
     flush = await _flush_while_there_is_progress(station)
     is_flushed, lost = flush.is_done(), flush.conclude()
     if node.storage is not None:  # what is still there is safe, and what is not has been reported
         lost = None
-    undelivered = await _deliver_closed_streams(station)
+    await _wait_while_it_shrinks(station, lambda: node.answering.unsent)
+    undelivered = await _wait_while_it_shrinks(
+        station, lambda: [size for link in node.role.links() for size in link.trunk.undelivered]
+    )
     if is_flushed and node.life < Life.CLOSED:
         with trio.move_on_after(node.terms.linger):
-            if not await _take_leave(endpoint):
+            if not await _take_leave(station):
                 lost = lost or Unconfirmed({})
     await station.part()
     if lost is not None:
@@ -94,7 +97,7 @@ def _begin_last_flush(station: Station) -> Flush:
     """From here on a send raises, so none can come too late for the flush."""
     station.node.stop_sending()
     flush = station.node.flush(station.now())
-    station.node.incoming.confirm_passed()
+    station.node.incoming.confirm()
     station.carry_out()
     return flush
 
@@ -118,32 +121,31 @@ def _is_hopeless(station: Station) -> bool:
     return node.life >= Life.CLOSED or (node.storage is not None and is_away)
 
 
-async def _deliver_closed_streams(station: Station) -> int:
-    """For as long as their peers take anything. Returns the bytes that have not arrived."""
+async def _wait_while_it_shrinks(station: Station, find_left: Callable[[], list[int]]) -> int:
+    """For bytes on channels, as long as their peers take any. Returns how many are left."""
     node, before, since = station.node, None, station.now()
-    while left := [size for link in node.role.links() for size in link.trunk.undelivered]:
+    while left := find_left():
         if left != before:
             before, since = left, station.now()
         if station.now() >= since + node.terms.linger or node.life >= Life.CLOSED:
             break
         with trio.move_on_after(_STREAM_POLL):
-            await station.wait_until(lambda: not node.commons.streams)
+            await station.wait_until(lambda: not (node.commons.streams or node.answering.unsent))
     return sum(left)
 
 
-async def _take_leave(endpoint: Endpoint) -> bool:
+async def _take_leave(station: Station) -> bool:
     """With everything confirmed: end the input, and stay until those who finished have heard.
 
     Returns False if the last that was written to a plain peer has not reached it.
     """
-    station = endpoint._station
     node, role = station.node, station.node.role
     if role.owes_end:
-        end = endpoint._declare_end()
+        end = declare_end(station)
         await station.wait_until(
             lambda: end.is_done() or not role.owes_end or node.life >= Life.CLOSED
         )
-        if not await endpoint._close_plain_sessions():
+        if not await close_plain_sessions(station):
             return False
     await station.wait_until(lambda: not role.awaits_goodbyes)
     return True

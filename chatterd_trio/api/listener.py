@@ -10,14 +10,24 @@ import trio
 
 from ..core.events import Listening
 from ..core.identity import Identity
+from ..core.listener_role import ListenerRole
 from ..core.node import new_listener
+from ..core.peer import Peer
 from ..runtime.accept import Acceptor
 from ..runtime.station import Station
 from ..transport.address import Address
 from .endpoint import Endpoint
 from .lifetime import running
 from .opening import Footing, footing
-from .settings import DEFAULT_KEEP_ABSENT, Options, Settings, check_count, check_seconds
+from .sending import no_such_peer
+from .settings import (
+    DEFAULT_KEEP_ABSENT,
+    Options,
+    Settings,
+    check_count,
+    check_seconds,
+    spell_out_options,
+)
 
 DEFAULT_MAX_PEERS: Final = 16384
 
@@ -26,11 +36,17 @@ class Listener(Endpoint):
     """What `listen` gives: an endpoint with a link to each peer that has joined."""
 
     def __init__(
-        self, station: Station, address: Address, settings: Settings, foot: Footing
+        self,
+        station: Station,
+        role: ListenerRole,
+        address: Address,
+        settings: Settings,
+        foot: Footing,
     ) -> None:
         super().__init__(
             station, foot.spool(station), confirms_by_hand=settings.confirm == "manual"
         )
+        self._role = role
         self._address = address
 
     @property
@@ -38,7 +54,29 @@ class Listener(Endpoint):
         """The address really bound, as HOST:PORT."""
         return str(self._address)
 
+    def take_back(self, peer: Peer | str) -> list[bytes]:
+        """Return what was sent to that peer alone and is not confirmed, and keep it no longer.
 
+        The peer may have dealt with some of it, or may yet. It sees no gap, and no flush waits for
+        these messages or reports them. What a new process of that name has taken over stays there.
+        """
+        self._sender.check_process()
+        node, now = self._node, self._station.now()
+        try:
+            links = self._role.holders(peer, now)
+        except (KeyError, TypeError):
+            raise no_such_peer(peer) from None
+        node.outgoing.seal(now)
+        taken = node.members.losses.unreported.take(peer)
+        for link in links:
+            spool = self._spool
+            taken += spool._take_private(link) if spool else node.switchboard.take_private(link)
+            self._role.stop_expecting(link)
+        self._station.carry_out_soon()
+        return [message for record in taken for message in record.messages()]
+
+
+@spell_out_options
 def listen(
     address: str,
     *,
@@ -78,7 +116,7 @@ def listen(
             station = Station(node)
             with contextlib.closing(await settings.network.bind(settings.address)) as port:
                 node.inbox.post(Listening(str(port.address)))
-                listener = Listener(station, port.address, settings, foot)
+                listener = Listener(station, node.role, port.address, settings, foot)
                 accept = Acceptor(station, port, settings.tls).run
                 watch = functools.partial(station.watch_clocks, settings.clocks, lambda: None)
                 async with running(listener, accept, watch):

@@ -1,21 +1,26 @@
 """The options that both roles take. docs/library.md explains each."""
 
+import inspect
 import math
 import numbers
 import os
-from typing import Final, Literal, Self, TypedDict
+from collections.abc import Callable
+from typing import Any, Final, Literal, Self, TypedDict, TypeVar
 
 import attrs
 
 from ..core.terms import Terms
 from ..timing import Clocks
-from ..transport.address import Address, check_name
+from ..transport.address import Address
 from ..transport.tcp import Network, TcpNetwork
 from ..transport.tls import Tls
 from ..wire.control import Feature
-from ..wire.frames import MAX_PAYLOAD, to_bytes
+from ..wire.frames import MAX_PAYLOAD, check_name, to_bytes
 from .errors import UnprotectedError
 
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+_TCP: Final = TcpNetwork()
 _BUFFER_BYTES: Final = 8 << 20
 _MAX_BUFFER_BYTES: Final = 64 << 20
 _STALL_TIMEOUTS: Final = 10
@@ -24,6 +29,8 @@ DEFAULT_KEEP_ABSENT: Final = 3600.0
 
 
 class Options(TypedDict, total=False):
+    """The keyword arguments that `connect` and `listen` share. Times are in seconds."""
+
     heartbeat: float
     timeout: float
     linger: float
@@ -81,7 +88,7 @@ class Settings:
     exactly_once: bool = False
     tls: Tls | None = None
     plaintext: bool = False
-    network: Network = attrs.Factory(TcpNetwork)
+    network: Network = _TCP
     clocks: Clocks | None = None
 
     @classmethod
@@ -144,3 +151,17 @@ class Settings:
             message=None if self.message is None else to_bytes(self.message),
             features=features,
         )
+
+
+def spell_out_options(function: _F) -> _F:
+    """For `help`: show each option and its default, in place of `**options`."""
+    signature, defaults = inspect.signature(function), attrs.fields_dict(Settings)
+    *own, _ = signature.parameters.values()
+    options = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name].default, annotation=kind
+        )
+        for name, kind in Options.__annotations__.items()
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *options])
+    return function

@@ -10,6 +10,7 @@ import trio
 
 from ..core.backpressure import Bound
 from ..core.batching import cut_between_lines
+from ..core.link import Link
 from ..core.node import Life
 from ..runtime.keeper import Keeper
 from ..runtime.station import Station
@@ -17,6 +18,7 @@ from ..runtime.threads import in_thread
 from ..store.directory import Opened, open_directory
 from ..wire.channels import check_channel_name
 from ..wire.frames import to_bytes
+from ..wire.records import Record
 
 _AHEAD: Final = 8 << 20
 _CATCH_UP: Final = 0.05
@@ -61,7 +63,11 @@ class Spool:
 
     async def sync(self) -> None:
         """Wait until all that was added, sent and bookmarked is on disk. Raises StateError."""
-        await self._keeper.sync()
+        await self._station.host.in_trio(self._keeper.sync)
+
+    def _take_private(self, link: Link) -> list[Record]:
+        self._storage.spool.advance(self._station.now())
+        return self._storage.spool.take_private(link, self._keeper.read)
 
     def space(self, source: str | None = None) -> int:
         """Roughly how many bytes may be added now. While there are any, one `add` may be more."""
@@ -77,7 +83,10 @@ class Spool:
 
     async def wait_for_space(self, sources: Iterable[str | None] = (None,)) -> None:
         """Wait until any of the sources has space, or the endpoint sends no more."""
-        station, names = self._station, list(sources)
+        await self._station.host.in_trio(self._wait_for_space, list(sources))
+
+    async def _wait_for_space(self, names: list[str | None]) -> None:
+        station = self._station
         await trio.lowlevel.checkpoint()
 
         def is_over() -> bool:
@@ -95,6 +104,9 @@ class Spool:
         What is sent while it is still in memory is not read again, and much of it is never written
         twice by the database.
         """
+        await self._station.host.in_trio(self._let_peers_catch_up)
+
+    async def _let_peers_catch_up(self) -> None:
         logs, members = self._storage.spool.logs, self._station.node.members
         with trio.move_on_after(_CATCH_UP):
             await self._station.wait_until(lambda: logs.cost < _AHEAD or not members.connected)

@@ -5,13 +5,11 @@ from collections.abc import Callable
 from typing import Final
 
 import trio
-from trio.lowlevel import checkpoint
 
 from ..core.channels.channel import Channel
 from ..core.link import Link
 from ..core.peer import Peer
 from ..runtime.station import Station
-from ..runtime.waking import Wakeup
 from .errors import StreamError
 
 _DEFAULT_READ: Final = 1 << 20
@@ -29,7 +27,8 @@ class Stream(trio.abc.HalfCloseableStream):
         self._streams = station.node.streams
         self._link = link
         self._channel = channel
-        self._reader, self._writer = Wakeup(), Wakeup()
+        self._host = host = station.host
+        self._reader, self._writer = host.new_wakeup(), host.new_wakeup()
         self._is_sending = self._is_receiving = self._is_closed = self._has_sent_eof = False
         self._awaits_delivery = False
         self._take: Callable[[bytes], bool] | None = None
@@ -61,21 +60,27 @@ class Stream(trio.abc.HalfCloseableStream):
         return max(self._channel.sending.space, 0)
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        """Queue the bytes, waiting while the far end is behind. If cancelled, some may be sent."""
+        """Queue the bytes, waiting while the far end is behind.
+
+        If it is cancelled, some may have been sent under Trio, and none under asyncio.
+        """
+        await self._send(bytes(data), is_whole=self._host.sends_whole)
+
+    async def _send(self, data: bytes, *, is_whole: bool) -> None:
         self._begin_sending()
         try:
-            await trio.lowlevel.checkpoint_if_cancelled()
+            await self._host.before_effect()
             self._check_sendable()
-            rest: bytes | memoryview = bytes(data)
+            rest: bytes | memoryview = data
             sending = self._channel.sending
             while rest:
                 if sending.space <= 0:
                     await self._wait_for_space()
                 piece, rest = rest, b""
-                if len(piece) > (space := sending.space):
+                if len(piece) > (space := sending.space) and not is_whole:
                     piece, rest = memoryview(piece)[:space], memoryview(piece)[space:]
                 self._write(piece)
-            await trio.lowlevel.cancel_shielded_checkpoint()
+            await self._host.after_effect()
         finally:
             self._is_sending = False
 
@@ -88,13 +93,13 @@ class Stream(trio.abc.HalfCloseableStream):
 
     def _write(self, data: bytes | memoryview) -> None:
         self._streams.write(self._link, self._channel, data)
-        self._station.carry_out_send(self._link, self._station.now())
+        self._station.carry_out_send(self._station.now())
 
     async def wait_send_all_might_not_block(self) -> None:
         """Wait until `send_space` is above 0."""
         self._begin_sending()
         try:
-            await checkpoint()
+            await self._host.checkpoint()
             await self._wait_for_space()
         finally:
             self._is_sending = False
@@ -103,7 +108,7 @@ class Stream(trio.abc.HalfCloseableStream):
         """End our direction, behind all that was sent. The other goes on."""
         self._begin_sending()
         try:
-            await checkpoint()
+            await self._host.checkpoint()
             if not self._has_sent_eof:
                 self._check_sendable(needs_reader=False)
                 self._has_sent_eof = True
@@ -118,7 +123,7 @@ class Stream(trio.abc.HalfCloseableStream):
         self._begin_sending()
         self._awaits_delivery = True
         try:
-            await checkpoint()
+            await self._host.checkpoint()
             while not (channel.is_delivered or channel.is_unread):
                 self._check_open()
                 await self._writer.wait()
@@ -162,7 +167,7 @@ class Stream(trio.abc.HalfCloseableStream):
         self._is_receiving = True
         try:
             if receiving.has_bytes or receiving.has_end or self._is_closed:
-                await checkpoint()
+                await self._host.checkpoint()
             while not receiving.has_bytes:
                 if receiving.has_end and not self._is_closed:
                     return b""
@@ -184,7 +189,7 @@ class Stream(trio.abc.HalfCloseableStream):
             raise trio.BusyResourceError("another task is receiving on this stream")
         self._is_receiving, self._take = True, take
         try:
-            await trio.lowlevel.checkpoint_if_cancelled()
+            await self._host.check_cancelled()
             while self._take is not None and self._give():
                 if self._channel.receiving.has_end and not self._is_closed:
                     return False
@@ -208,7 +213,7 @@ class Stream(trio.abc.HalfCloseableStream):
 
     async def wait_broken(self) -> None:
         """After the far end's EOF: wait for a reset, which raises StreamError. It never returns."""
-        await checkpoint()
+        await self._host.checkpoint()
         while True:
             self._check_open()
             await self._reader.wait()
@@ -223,12 +228,12 @@ class Stream(trio.abc.HalfCloseableStream):
     async def aclose(self) -> None:
         """It returns at once. The link goes on delivering what was sent."""
         if not self._is_closed:
-            if trio.current_effective_deadline() <= trio.current_time() and not self._has_sent_eof:
+            if self._host.is_cancelled() and not self._has_sent_eof:
                 self.reset()
             else:
                 self._streams.close(self._link, self._channel)
                 self._close()
-        await checkpoint()
+        await self._host.checkpoint()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None and not self._is_closed:

@@ -1,68 +1,51 @@
-"""The `with` block of a blocking endpoint, and the thread that it runs in."""
+"""The life of a blocking endpoint, and the thread that it runs in."""
 
-import atexit
 import concurrent.futures
 import contextlib
 import os
-import sys
 import threading
 from collections.abc import Callable
-from types import TracebackType
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Final, Generic, ParamSpec, TypeVar
 
 import trio
-from anyio.from_thread import BlockingPortal, start_blocking_portal
+from anyio.from_thread import start_blocking_portal
 
 from ..api import connector, listener
-from ..api.endpoint import Endpoint
-from .endpoint import BlockingConnector, BlockingEndpoint, BlockingListener
+from ..api.lodging import E, Lodging, pose_as
+from ..runtime.exiting import call_at_exit
+from ..runtime.station import Station
+from .endpoint import BlockingConnector, BlockingEndpoint, BlockingListener, Leave
 
-_E = TypeVar("_E", bound=Endpoint)
 _B = TypeVar("_B", bound=BlockingEndpoint[Any])
 _P = ParamSpec("_P")
+
+# The link may be up before the caller has reached its next line, which is often `serve`.
+_TIME_TO_SERVE: Final = 0.25
 
 _inherited: list[object] = []  # in a forked child, where closing them would wait for no thread
 
 
-class _Block(Generic[_E, _B]):
+class _Block(Generic[E, _B]):
     def __init__(
         self,
-        link: contextlib.AbstractAsyncContextManager[_E],
-        wrap: Callable[[BlockingPortal, _E], _B],
+        block: contextlib.AbstractAsyncContextManager[E],
+        wrap: Callable[[E, trio.Nursery, Leave], _B],
     ) -> None:
-        self._link = link
+        self._lodging = Lodging(block)
         self._wrap = wrap
-        self._stack = contextlib.ExitStack()
         self._opened: concurrent.futures.Future[_B] = concurrent.futures.Future()
-        self._leaving = trio.Event()
-        self._error: BaseException | None = None  # with which the caller leaves
         self._process = os.getpid()
-        self._leaving_lock = threading.Lock()
+        self._leaving_lock = threading.RLock()  # since a signal handler may close it too
         self._has_left = False
-        self._finalizer: Any = None
 
-    def __enter__(self) -> _B:
+    def open(self) -> _B:
         with contextlib.ExitStack() as stack:
             self._portal = stack.enter_context(start_blocking_portal("trio"))
             self._life = self._portal.start_task_soon(self._live)
             endpoint = self._opened.result()
-            self._stack, self._process = stack.pop_all(), os.getpid()
-        # A daemon thread still runs during these, and is frozen soon after.
-        atexit.register(self._leave, None)
-        if "multiprocessing.util" in sys.modules:  # whose children may end without `atexit`
-            from multiprocessing import parent_process, util
-
-            if parent_process() is not None:
-                self._finalizer = util.Finalize(None, self._leave, [None], exitpriority=0)
+            self._stack = stack.pop_all()
+        self._forget_exit = call_at_exit(lambda: self._leave(None))
         return endpoint
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._leave(error)
 
     def _leave(self, error: BaseException | None) -> None:
         if self._process != os.getpid():
@@ -75,52 +58,62 @@ class _Block(Generic[_E, _B]):
                     self._has_left = True
                     self._close(error)
             finally:
-                atexit.unregister(self._leave)
-                if self._finalizer is not None:
-                    self._finalizer.cancel()
+                self._forget_exit()
 
     def _close(self, error: BaseException | None) -> None:
+        endpoint = self._opened.result()
+
+        def leave() -> None:
+            endpoint._add_staged()
+            self._lodging.leave(error)
+
         with self._stack:
-            self._error = error
-            self._opened.result()._stop_sending()
-            self._portal.call(self._leaving.set)
-            if (raised := self._life.result()) is not None and raised is not error:
+            endpoint._stop_sending()
+            self._portal.call(leave)
+            if (raised := self._life.result()) is not None:
                 raise raised
 
     async def _live(self) -> BaseException | None:
-        """In the Trio thread. Returns what the block raised: a SystemExit would end the thread."""
-        try:
-            async with self._link as endpoint:
-                wrapped = self._wrap(self._portal, endpoint)
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(wrapped._serve)
-                    self._opened.set_result(wrapped)
-                    await self._leaving.wait()
-                    nursery.cancel_scope.cancel()
-                wrapped._catch_up()
-                if self._error is not None:
-                    raise self._error
-        except trio.Cancelled:
-            raise
-        except BaseException as raised:
-            if not self._opened.done():
-                self._opened.set_exception(raised)
-            return raised
-        return None
+        def on_open(endpoint: E) -> None:
+            endpoint._node.answering.put_off_refusing()
+            calls.start_soon(_end_time_to_serve, endpoint._station)
+            self._opened.set_result(self._wrap(endpoint, calls, self._leave))
+
+        async with trio.open_nursery() as calls:
+            try:
+                raised = await self._lodging.live(on_open)
+            finally:
+                if self._opened.done():
+                    self._opened.result()._end()
+            await trio.lowlevel.checkpoint()  # for calls that the closing has given their result
+            calls.cancel_scope.cancel()
+        if not self._opened.done():
+            self._opened.set_exception(raised or trio.ClosedResourceError())
+        return raised
+
+
+async def _end_time_to_serve(station: Station) -> None:
+    await trio.sleep(_TIME_TO_SERVE)
+    station.node.answering.decide()
+    station.carry_out_soon()
 
 
 def _through_portal(
-    opener: Callable[Concatenate[str, _P], contextlib.AbstractAsyncContextManager[_E]],
-    wrap: Callable[[BlockingPortal, _E], _B],
-) -> Callable[Concatenate[str, _P], contextlib.AbstractContextManager[_B]]:
-    def open_blocking(
-        where: str, /, *args: _P.args, **options: _P.kwargs
-    ) -> contextlib.AbstractContextManager[_B]:
-        """Takes the arguments of its Trio namesake, and gives a `with` block."""
-        return _Block(opener(where, *args, **options), wrap)
+    opener: Callable[_P, contextlib.AbstractAsyncContextManager[E]],
+    wrap: Callable[[E, trio.Nursery, Leave], _B],
+    returns: str,
+) -> Callable[_P, _B]:
+    def open_blocking(*args: _P.args, **options: _P.kwargs) -> _B:
+        return _Block(opener(*args, **options), wrap).open()
 
+    doc = """for threads that may block.
+
+    The endpoint is open when this returns. Use it in a `with` block, or call its `close`. One that
+    is still open when the interpreter exits is closed then.
+    """
+    pose_as(open_blocking, opener, returns, doc)
     return open_blocking
 
 
-connect = _through_portal(connector.connect, BlockingConnector)
-listen = _through_portal(listener.listen, BlockingListener)
+connect = _through_portal(connector.connect, BlockingConnector, "BlockingConnector")
+listen = _through_portal(listener.listen, BlockingListener, "BlockingListener")

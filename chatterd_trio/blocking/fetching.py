@@ -1,109 +1,63 @@
-"""Events on their way from the Trio thread to the caller, and the count of what it has passed."""
+"""Events on their way to the caller's thread. The Trio thread fills the desk when that is empty."""
 
-import contextlib
 import queue
-from collections import deque
-from typing import Final
+import time
 
 import trio
 
-from ..api.endpoint import Endpoint
-from ..core.events import Batch, Event, Message, Notice
-
-MOMENT: Final = 0.02  # the Trio thread needs that even for what is there already
-_CONFIRM_PERIOD: Final = 0.02
-
-
-def _count_messages(events: list[Batch | Notice]) -> int:
-    return sum(len(event) for event in events if isinstance(event, Batch))
+from ..core.inbox import BATCH_EVENTS
+from ..core.node import Life
+from ..runtime.station import Station
+from .crossing import MOMENT
 
 
 class Fetching:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._token = trio.lowlevel.current_trio_token()
-        self._fetched: deque[Event] = deque()
-        self._has_asked = False
-        self._requests = trio.Semaphore(0)
-        self._answers: queue.SimpleQueue[list[Batch | Notice]] = queue.SimpleQueue()
-        self._is_in_batch = trio.Event()
-        # Messages are counted as given to the caller, left behind by it, and confirmed.
-        self._given = self._moved_past = self._confirmed = 0
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._node = station.node
+        self._desk = station.node.incoming.desk
+        self._signals: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._is_wanted = self._has_ended = False
 
     # In the caller's thread
 
-    def move_past_all(self) -> None:
-        self._moved_past = self._given
-
-    def receive(self, timeout: float | None) -> Event:
-        self._moved_past = self._given
-        if not self._fetched:
-            for event in self._fetch(timeout):
-                if isinstance(event, Batch):
-                    self._fetched += event.each()
-                else:
-                    self._fetched.append(event)
-        taken = self._fetched.popleft()
-        self._given += type(taken) is Message
-        return taken
-
-    def receive_batch(self, timeout: float | None) -> list[Batch | Notice]:
-        if self._fetched:
-            raise RuntimeError("receive_batch cannot follow receive while that has events waiting")
-        self._moved_past = self._given
-        events = self._fetch(timeout)
-        self._given += _count_messages(events)
-        return events
-
-    def _fetch(self, timeout: float | None) -> list[Batch | Notice]:
-        if not self._has_asked:  # after a timeout the request still stands
-            self._has_asked = True
-            with contextlib.suppress(trio.RunFinishedError):
-                self._token.run_sync_soon(self._requests.release)
-        try:
-            events = self._answers.get(timeout=None if timeout is None else max(timeout, MOMENT))
-        except queue.Empty:
-            raise TimeoutError(f"no event within {timeout}s") from None
-        if not events:
-            self._answers.put(events)
+    def wait(self, deadline: float | None, *, has_confirmed: bool = False) -> None:
+        """Until the desk has something, or `interrupt`. Raises TimeoutError or EndOfChannel."""
+        desk, node = self._desk, self._node
+        if desk.size:
+            if has_confirmed:
+                self._station.ring()
+            return
+        if self._has_ended and not desk.papers:
             raise trio.EndOfChannel
-        self._has_asked = False
-        return events
+        self._is_wanted = True  # before the look, so that one thread or the other sees an arrival
+        is_there = node.inbox.size > 0 or node.life >= Life.CLOSED
+        if is_there or has_confirmed:
+            self._station.ring()
+        left = None if deadline is None else max(deadline - time.monotonic(), MOMENT * is_there, 0)
+        try:
+            self._signals.get(timeout=left)
+        except queue.Empty:
+            raise TimeoutError("no event came in time") from None
+
+    def interrupt(self) -> None:
+        self._signals.put(None)
 
     # In the Trio thread
 
-    def confirm_passed(self) -> None:
-        if (moved_past := self._moved_past) > self._confirmed:
-            self._endpoint.confirm(moved_past - self._confirmed)
-            self._confirmed = moved_past
+    def wake(self) -> None:
+        node = self._node
+        if node.answering.cancelled:
+            node.answering.take_cancelled()  # a thread cannot be stopped
+        if not self._is_wanted:
+            return
+        if node.inbox.size:
+            self._is_wanted = False
+            self._station.hand_over(BATCH_EVENTS)
+            self.interrupt()
+        elif node.life >= Life.CLOSED:
+            self.end()
 
-    async def run(self) -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._confirm_meanwhile)
-            await self._answer_requests()
-
-    async def _answer_requests(self) -> None:
-        """No events at all means that the endpoint is closed."""
-        try:
-            while True:
-                await self._requests.acquire()
-                self.confirm_passed()
-                events = await self._endpoint.receive_batch()
-                self._answers.put(events)
-                if _count_messages(events) > 1:
-                    self._is_in_batch.set()
-        except trio.EndOfChannel:
-            pass
-        finally:
-            self._answers.put([])
-
-    async def _confirm_meanwhile(self) -> None:
-        """Follow a caller that is working through a batch, without a call for each message."""
-        while True:
-            await self._is_in_batch.wait()
-            self._is_in_batch = trio.Event()
-            is_done = False
-            while not is_done:
-                await trio.sleep(_CONFIRM_PERIOD)
-                is_done = not (self._fetched or (self._has_asked and not self._answers.empty()))
-                self.confirm_passed()
+    def end(self) -> None:
+        self._is_wanted, self._has_ended = False, True
+        self.interrupt()

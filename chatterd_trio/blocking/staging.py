@@ -1,38 +1,53 @@
-"""Messages on their way from the callers' threads to the Trio thread."""
+"""Messages on their way from the callers' threads to the Trio thread.
+
+A caller cannot wait for that thread with each message. So it is promised space first, and what it
+then sends is added without further checks.
+"""
 
 import threading
 
-from ..core.peer import Peer
+from ..api.sending import To
 
 
 class Staging:
-    """It takes messages for one target, up to an allowance that the Trio thread renews."""
+    """It takes messages for the targets that have had space, up to one allowance for them all."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._messages: list[bytes] = []
-        self._to: Peer | None = None
+    def __init__(self, allowance: int) -> None:
+        self._lock = threading.RLock()  # since a signal handler may send too
+        self._runs: list[tuple[To, list[bytes]]] = []
+        self._targets: set[To] = set()
+        self._whole_allowance = allowance
         self._allowance = 0
         self.is_closed = False
 
-    def add(self, messages: list[bytes], size: int, to: Peer | None) -> int:
-        """Returns how many are waiting now, or -1 if there is no allowance for these."""
+    def add(self, messages: list[bytes], size: int, to: To) -> int:
+        """Returns how many runs were waiting before, or -1 if there is no allowance for these."""
         with self._lock:
-            if self._allowance <= 0 or to is not self._to:
+            runs = self._runs
+            if self._allowance <= 0:
                 return -1
-            self._messages += messages
+            if runs and runs[-1][0] is to:
+                runs[-1][1].extend(messages)
+                self._allowance -= size
+                return 1
+            if not isinstance(to, To) or to not in self._targets:
+                return -1
+            runs.append((to, messages))
             self._allowance -= size
-            return len(self._messages)
+            return len(runs) - 1
 
-    def allow(self, to: Peer | None, size: int) -> None:
+    def allow(self, to: To) -> None:
         with self._lock:
-            if not self.is_closed and (not self._messages or to is self._to):
-                self._to, self._allowance = to, size
+            if self._allowance <= 0 and not self.is_closed:
+                self._allowance, self._targets = self._whole_allowance, set()
+            self._targets.add(to)
 
-    def take(self) -> tuple[list[bytes], Peer | None]:
+    def take(self) -> list[tuple[To, list[bytes]]]:
+        if not self._runs:
+            return []
         with self._lock:
-            messages, self._messages = self._messages, []
-            return messages, self._to
+            runs, self._runs = self._runs, []
+            return runs
 
     def close(self) -> None:
         """All that was added is there for the next `take`, and nothing more will be."""

@@ -4,16 +4,18 @@ docs/design.md defines the words. `node` puts the parts together, so start there
 
 node, agenda                  all that an endpoint knows, and its notes for the runtime
 terms, identity               what it is given
-events, statistics, peer      what its user is given
+messages, events              what its user is given
+statistics, peer              and may look at
 switchboard, dialogue         the connections: how they begin and end, and what their frames mean
 session, flow, plain_flow     one connection
 role, *_role                  what differs between a connector and a listener
-absences, succession          a peer that is away, and one that has restarted
+absences, succession, names   a peer that is away, one that has restarted, and one that is to come
 return_wait                   the end of a single link
 room, roll                    the relay, and who is present
 link                          what outlives a connection: a feed, an intake and a trunk of channels
 channels/                     runs of bytes beside the messages, each with its own credit
-streams, sources              what they carry: connections, and the lines of followed files
+carriers                      who has each kind of them
+streams, sources, requests/   those kinds: connections, the lines of followed files, requests
 
 The way out:
 outgoing, batching, numbering from sends to records, and their tags
@@ -24,9 +26,9 @@ feed, outbox                  one link's part
 flush, losses                 waiting for confirmation
 
 The way in:
-incoming, inbox               from all links to the user
+incoming, inbox, desk         from all links to the user
 delivery, inlet, repeats      a record on that way, its channel, and whether it has come before
-fairness, receipts            whose turn it is there; confirmations by hand
+fairness, receipts            whose turn it is there; the way back for confirmations
 intake, pool, pace            one link's part, and its credit
 confirm_delay, second_look    when a confirmation may wait; when a deadline may
 """

@@ -44,6 +44,8 @@ def cut_between_messages(messages: list[bytes]) -> Iterator[tuple[list[bytes], i
 
 
 def cut_between_lines(data: bytes) -> list[bytes]:
+    if isinstance(data, str):
+        raise TypeError("lines must be bytes; encode the text first")
     # Generously, so that what a caller read in one go is not cut for a few bytes.
     if len(data) <= 2 * _BATCH_BYTES:
         return [bytes(data)] if data else []

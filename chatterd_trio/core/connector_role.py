@@ -61,6 +61,7 @@ class ConnectorRole:
         self._is_secure: bool | None = is_secure
         self._once = Feature.ONCE in terms.features
         self.link = members.new_link(Peer(peer_name), identity.new_secret(), now)
+        self._name = peer_name
         self._peers = {self.link.peer}
         self._return_wait = ReturnWait(linger=terms.linger, unfinished=math.inf)
         self._keep_absent = keep_absent
@@ -75,13 +76,13 @@ class ConnectorRole:
     def links(self) -> Iterable[Link]:
         return (self.link,)
 
-    def target(self, peer: Peer | None, now: float) -> Link:
-        if peer is not None and peer not in self._peers:
+    def target(self, peer: Peer | str | None, now: float) -> Link:
+        if not (peer is None or peer in self._peers or peer in (self._name, self.link.peer.name)):
             raise KeyError(peer)
         return self.link
 
     def named(self, name: str) -> Link | None:
-        return self.link
+        return self.target(name, 0)
 
     def count_redial(self) -> None:
         self.reconnects += 1
@@ -120,7 +121,7 @@ class ConnectorRole:
         is_known = self.link.id is not None and theirs.secret == self.link.peer_secret
         return self.link if is_known else None
 
-    def take_back(self, link: Link, announced: Link | None, now: float) -> None:
+    def welcome_back(self, link: Link, announced: Link | None, now: float) -> None:
         self._return_wait.cancel()
 
     def resume(self, link: Link, greeting: Greeting, theirs: Resume, now: float) -> Resumed:

@@ -1,13 +1,15 @@
 """A record on its way to the user, and the run of numbered messages that it belongs to."""
 
+from collections.abc import Callable
 from typing import Final
 
 from ..wire.records import Record
-from .events import Origin
 from .inlet import Inlet
 from .link import Link
+from .messages import Message, Origin
 
 _MESSAGE_WEIGHT: Final = 32  # in turns, a message counts so many bytes more, as for its prefix
+_REQUEST_WEIGHT: Final = 256
 
 
 class Delivery:
@@ -23,7 +25,6 @@ class Delivery:
         "peer",
         "record",
         "series",
-        "taken",
         "weight",
     )
 
@@ -44,11 +45,8 @@ class Delivery:
         self.cost = cost
         self.is_credited = is_credited
         # So many of its first messages. One is confirmed when all its inlet's earlier ones are too.
-        self.taken = self.dealt = self.confirmed = 0
+        self.dealt = self.confirmed = 0
         self.weight = record.cost + _MESSAGE_WEIGHT * record.count
-
-    def take_up_to(self, taken: int) -> None:
-        self.taken = taken
 
     def deal_up_to(self, dealt: int) -> None:
         self.dealt = dealt
@@ -56,9 +54,26 @@ class Delivery:
     def confirm(self, count: int) -> int:
         """Returns the cost that is freed."""
         self.confirmed = confirmed = self.confirmed + count
-        if confirmed > self.dealt:
-            self.dealt = confirmed
         return self.cost if confirmed == self.record.count else 0
+
+
+class Asks:
+    """Requests that came together. Until `hand_over` they count against their channel's credit."""
+
+    __slots__ = ("_free", "_size", "link", "messages", "weight")
+
+    def __init__(
+        self, link: Link, messages: list[Message], size: int, free: Callable[[int], bool]
+    ) -> None:
+        self.link = link
+        self.messages = messages
+        self._size = size
+        self._free = free
+        self.weight = size + _REQUEST_WEIGHT * len(messages)
+
+    def hand_over(self) -> bool:
+        """Returns whether the peer should hear of it soon."""
+        return self._free(self._size)
 
 
 Dealt = tuple[Delivery, int, int]  # so many of its messages were confirmed, which frees so much

@@ -10,6 +10,7 @@ from ..wire import frames, records
 from ..wire.control import Feature, Greeting, Resume, Start
 from ..wire.frames import ProtocolError, to_text
 from ..wire.records import Record
+from .carriers import Carriers
 from .events import Gap, Incomplete, Midstream, Reason, Resending
 from .flow import Flow
 from .identity import Identity
@@ -20,8 +21,6 @@ from .members import Members
 from .plain_flow import PlainFlow
 from .role import IncompleteError, RefusedError, Role
 from .session import Phase, Session
-from .sources import Sources
-from .streams import Streams
 from .switchboard import Switchboard
 from .terms import Terms
 
@@ -38,11 +37,9 @@ class Dialogue:
         members: Members,
         incoming: Incoming,
         inbox: Inbox,
-        sources: Sources,
-        streams: Streams,
+        carriers: Carriers,
     ) -> None:
-        self._sources = sources
-        self._streams = streams
+        self._carriers = carriers
         self._terms = terms
         self._own_id = identity.id
         self._role = role
@@ -142,7 +139,7 @@ class Dialogue:
         if known is not None and known is not announced:
             if earlier := switchboard.by_link.get(known):
                 switchboard.end(earlier, Reason.REPLACED, "", now)
-            role.take_back(known, announced, now)
+            role.welcome_back(known, announced, now)
         if link is not announced:
             replaces = announced.peer if announced else None
             switchboard.attach(session, link, resumed=known is not None, replaces=replaces)
@@ -244,9 +241,7 @@ class Dialogue:
             elif kind == frames.ROLL:
                 trunk.on_roll(payload)
             elif kind == frames.OPEN and (channel := trunk.on_open(payload)):
-                (self._sources.open if channel.opening.origin else self._streams.arrive)(
-                    link, channel
-                )
+                self._carriers.open(link, channel)
 
     def _on_start(self, link: Link, flow: Flow, start: Start) -> None:
         if start.fresh and start.messages and not link.intake.started:

@@ -1,20 +1,12 @@
-"""What an endpoint reports. Every event is frozen, and all times are in seconds."""
+"""What an endpoint reports beside messages. All is frozen, and all times are in seconds."""
 
 import enum
-import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Final, NamedTuple
 
 import attrs
 
 from ..clock_changes import Suspended, WallStepped
-from ..wire import records
+from .messages import Message
 from .peer import Peer
-
-Confirm = Callable[[int, int], None]  # the messages of a batch from one index up to another
-
-_NOT_MANUAL: Final = 'only an endpoint with confirm="manual" lets a message or a batch be confirmed'
 
 
 class Reason(enum.StrEnum):
@@ -39,149 +31,25 @@ class DropReason(enum.StrEnum):
 
 
 class Change(enum.StrEnum):
+    """What has happened among a room's members."""
+
     PRESENT = enum.auto()
     JOINED = enum.auto()
     LEFT = enum.auto()
     TIMED_OUT = enum.auto()
 
 
-class Origin(NamedTuple):
-    """Where messages were numbered: one process's sends to one target, or one file that it read."""
-
-    id: bytes = b""
-    source: str | None = None
-
-
-class Message(NamedTuple):  # which is the quickest frozen object to make
-    """`sender` is the peer's name, or in a room the speaker's. It compares by its first three."""
-
-    peer: Peer
-    sender: str
-    data: bytes
-    origin: Origin = Origin()
-    number: int = 0
-
-    @property
-    def text(self) -> str:
-        """Its data as UTF-8, with U+FFFD for what is not."""
-        return self.data.decode(errors="replace")
-
-    @property
-    def id(self) -> str:
-        """The same for every repeat of this message, and for no other message."""
-        return f"{self.origin.id.hex()}-{self.number}"
-
-    @property
-    def source(self) -> str | None:
-        """The name of the followed file that it is a line of."""
-        return self.origin.source
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, tuple) and self[:3] == other[:3]
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return hash(self[:3])
-
-    def __repr__(self) -> str:
-        return f"Message(peer={self.peer!r}, sender={self.sender!r}, data={self.data!r})"
-
-    def confirm(self) -> None:
-        """With `confirm="manual"`: it has been dealt with. Any task or thread may call this."""
-        raise RuntimeError(_NOT_MANUAL)
-
-
-class _MessageToConfirm(Message):
-    _confirm: Confirm
-    _index: int
-
-    def confirm(self) -> None:
-        self._confirm(self._index, self._index + 1)
-
-
-new_message = functools.partial(tuple.__new__, Message)
-
-
-def each_message(
-    peer: Peer, sender: str, messages: Iterable[bytes], origin: Origin, number: int
-) -> Iterator[Message]:
-    same = itertools.repeat
-    fields = same(peer), same(sender), messages, same(origin), itertools.count(number)
-    return map(new_message, zip(*fields, strict=False))
-
-
-@attrs.frozen
-class Batch:
-    """Consecutive messages from one sender, as `receive_batch` gives them."""
-
-    peer: Peer
-    sender: str
-    _record: records.Record = attrs.field(repr=False)
-    _confirm: Confirm | None = attrs.field(default=None, repr=False, eq=False)
-    origin: Origin = attrs.field(default=Origin(), repr=False)
-
-    def __len__(self) -> int:
-        return self._record.count
-
-    @property
-    def number(self) -> int:
-        """That of its first message, within its origin."""
-        return self._record.number
-
-    @property
-    def source(self) -> str | None:
-        """The name of the followed file that these are lines of."""
-        return self.origin.source
-
-    @property
-    def messages(self) -> list[bytes]:
-        return self._record.messages()
-
-    @property
-    def raw(self) -> bytes:
-        """Lines exactly as they were given to `send_lines`; any other message followed by LF."""
-        return self._record.raw()
-
-    @property
-    def is_lines(self) -> bool:
-        """Whether splitting `raw` at LF or CRLF gives `messages`."""
-        return self._record.kind == records.LINES
-
-    def each(self) -> Iterator[Message]:
-        """Its messages, as iterating over the endpoint would have given them."""
-        if self._confirm is None:
-            return each_message(self.peer, self.sender, self.messages, self.origin, self.number)
-        return map(self._to_confirm, itertools.count(), self.messages)
-
-    def _to_confirm(self, index: int, data: bytes) -> Message:
-        assert self._confirm is not None
-        message = _MessageToConfirm(self.peer, self.sender, data, self.origin, self.number + index)
-        message._confirm, message._index = self._confirm, index
-        return message
-
-    def _after(self, skipped: int) -> "Batch":
-        def confirm_rest(start: int, stop: int) -> None:
-            assert self._confirm is not None
-            self._confirm(skipped + start, skipped + stop)
-
-        return Batch(self.peer, self.sender, self._record.after(skipped), confirm_rest, self.origin)
-
-    def confirm(self) -> None:
-        """With `confirm="manual"`: all have been dealt with. Any task or thread may call this."""
-        if self._confirm is None:
-            raise RuntimeError(_NOT_MANUAL)
-        self._confirm(0, len(self))
-
-
 @attrs.frozen
 class Listening:
+    """A listener's first event, with the address really bound."""
+
     address: str
 
 
 @attrs.frozen
 class Connecting:
+    """A connector's first event."""
+
     name: str
     address: str
 
@@ -202,6 +70,8 @@ class Linked:
 
 @attrs.frozen
 class Disconnected:
+    """The peer's connection has ended. Unless it has finished, it may come back."""
+
     peer: Peer
     reason: Reason
     detail: str
@@ -224,11 +94,15 @@ class DialFailed:
 
 @attrs.frozen
 class Reconnecting:
+    """A connector waits so long before it dials again."""
+
     delay: float
 
 
 @attrs.frozen
 class GaveUp:
+    """A connector has been without a link for its `give_up` time, and closes."""
+
     after: float
 
 

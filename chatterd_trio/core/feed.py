@@ -295,6 +295,8 @@ class Feed:
     # Starting again
 
     def resume(self, at: Resume) -> Start:
+        if self.outbox.has_missed_start(at):
+            return self.rewind()
         start = self.outbox.resume(at)
         self.confirm(at.records, at.confirmed)
         return start
@@ -329,11 +331,19 @@ class Feed:
         """So many messages that it was owed are gone from the spool."""
         self._missed += count
 
-    def drop_private(self) -> None:
-        """Only for a peer that will not resume, since the stream is numbered anew."""
-        self.rewind()
-        self._missed += self.private_messages
-        self._insert(entry for entry in self._take_queue() if not entry.is_private)
+    def take_private(self, *, is_plain: bool) -> tuple[list[Record], Start | None]:
+        """Let go of what is for this peer alone, without a gap, and return it.
+
+        If any has a number, the stream begins afresh, with the START that is returned. What is on
+        its way to a plain peer cannot be called back.
+        """
+        start = None
+        if not is_plain and any(entry.is_private for entry in self.outbox.pending()):
+            start = self.rewind()
+            self.outbox.await_hearing()
+        entries = self._take_queue()
+        self._insert(entry for entry in entries if not entry.is_private)
+        return [entry.record for entry in entries if entry.is_private], start
 
     @property
     def _gap(self) -> int:

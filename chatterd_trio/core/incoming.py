@@ -5,16 +5,19 @@ no credit, so a reader that brings them stops while there are too many.
 """
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Final
 
 from ..wire.control import Feature
 from ..wire.records import Record
 from .agenda import Agenda
-from .delivery import Dealt, Delivery, Series
-from .events import DropReason, Midstream, Notice, Origin
-from .inbox import Inbox
+from .delivery import Asks, Dealt, Delivery, Series
+from .desk import Desk
+from .events import DropReason, Midstream
+from .inbox import AHEAD_OF_USER, Inbox
 from .inlet import Inlet
 from .link import Link
+from .messages import Origin
 from .pool import Pool
 from .receipts import Receipts
 from .repeats import Repeats
@@ -31,7 +34,8 @@ class Incoming:
         self.repeats = repeats
         self.freed: list[tuple[Link, Inlet, int, int]] = []  # lines and bytes, for `sources`
         self._inbox = inbox
-        self._receipts = Receipts()
+        self._receipts = Receipts(repeats)
+        self.desk = Desk()
         self.pool = Pool(terms)
         # Those who wait to finish a record, by whether they are quick.
         self._turns: dict[bool, OrderedDict[Link, None]] = {
@@ -80,41 +84,36 @@ class Incoming:
             self._uncredited += cost
         return new
 
-    def confirm(self, limit: int | None = None, *, may_wait_from: float | None = None) -> bool:
-        """Confirm what the user has taken, or its oldest `limit`. Returns whether there was any.
+    def hand_over(self, most: int, ring: Callable[[], None]) -> bool:
+        """From the inbox to the desk. Whoever confirms calls `ring`, to ask for a `confirm`.
+
+        Returns whether that has made room for anything.
+        """
+        has_made_room = self._inbox.waiting_weight >= AHEAD_OF_USER
+        for item in self._inbox.pop_some(most):
+            if isinstance(item, Delivery):
+                self.desk.add(self._receipts.hand_over(item, ring))
+            elif isinstance(item, Asks):
+                self.desk.add(item.messages)
+                has_made_room |= item.hand_over()
+            else:
+                self.desk.add(item)
+        return has_made_room
+
+    def confirm(self, may_wait_from: float | None = None) -> bool:
+        """Follow what the user has confirmed. Returns whether there was any.
 
         With a time in `may_wait_from`, a peer may hear of it a moment later.
         """
-        if dealt := self._inbox.confirm(limit):
-            self._apply(dealt, may_wait_from)
-        return bool(dealt)
-
-    def confirm_passed(self, *, may_wait_from: float | None = None) -> None:
-        self._apply(self._inbox.confirm_passed(), may_wait_from)
-
-    def hand_over(self, most: int | None) -> list[Delivery | Notice]:
-        """Take from the inbox what only `confirm_by_hand` will confirm."""
-        items = self._inbox.pop_some(most)
-        for item in items:
-            if isinstance(item, Delivery):
-                self._receipts.hand_over(item)
-        return items
-
-    def confirm_by_hand(self, delivery: Delivery, start: int, stop: int) -> None:
-        dealt = self._receipts.confirm(delivery, start, stop)
-        self.repeats.review(delivery.series)
-        self._apply(dealt, None)
+        if not self._receipts.noted:
+            return False
+        dealt, repeats = self._receipts.take_dealt(), self.repeats
+        self._tell(repeats.through_gates(dealt) if repeats.gates else dealt, may_wait_from)
+        return True
 
     def take_freed(self) -> list[tuple[Link, Inlet, int, int]]:
         freed, self.freed = self.freed, []
         return freed
-
-    def _apply(self, dealt: list[Dealt], now: float | None) -> None:
-        repeats = self.repeats
-        for delivery, count, _ in dealt:
-            delivery.inlet.count(-count)
-            repeats.review(delivery.series)
-        self._tell(repeats.through_gates(dealt) if repeats.gates else dealt, now)
 
     def _tell(self, dealt: list[Dealt], now: float | None) -> None:
         for delivery, count, freed in dealt:

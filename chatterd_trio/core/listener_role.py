@@ -8,6 +8,7 @@ from typing import Final
 
 from ..wire import records
 from ..wire.control import NO_SECRET, Feature, Greeting, Lineage, Resume
+from ..wire.frames import check_name
 from ..wire.records import Record
 from .absences import Absences
 from .delivery import Delivery
@@ -17,6 +18,7 @@ from .inbox import Inbox
 from .incoming import Incoming
 from .link import Link, LinkPhase, is_reused
 from .members import Members
+from .names import Names
 from .peer import Peer
 from .return_wait import ReturnWait
 from .role import RefusedError, Resumed
@@ -56,6 +58,7 @@ class ListenerRole:
         self._gone = weakref.WeakKeyDictionary[Peer, Peer | DropReason]()
         self._absences = Absences(keep_for=keep_absent, max_places=max_peers)
         self._succession = Succession(members, terms.timeout)
+        self._names = Names(has_spool=terms.lineage is not None)
         self._only_link: Link | None = None
         self._return_wait = ReturnWait(linger=terms.linger, unfinished=keep_absent)
         self.is_done = self.is_watchful = False
@@ -65,9 +68,11 @@ class ListenerRole:
     def links(self) -> Iterable[Link]:
         return (link for link in self._links.values() if link.phase is not LinkPhase.RETIRED)
 
-    def target(self, peer: Peer | None, now: float) -> Link | None:
+    def target(self, peer: Peer | str | None, now: float) -> Link | None:
         if peer is None:
             return None
+        if isinstance(peer, str):
+            return self._names.keeper(peer) or self._expect(peer, now)
         while (link := self._links.get(peer)) is None:
             if isinstance(fate := self._gone[peer], DropReason):
                 return self._members.gone_target(peer, fate, now)
@@ -75,12 +80,39 @@ class ListenerRole:
         return link
 
     def named(self, name: str) -> Link | None:
-        latest = self._succession.latest(name)
-        if latest is not None and latest.trunk.is_connected:
-            return latest
-        linked = (link for link in reversed(self._members.connected) if link.peer.name == name)
-        is_met = (link for link in linked if link.phase is LinkPhase.LINKED and not link.peer.guest)
-        return next(is_met, None)
+        return self._names.linked(name)
+
+    def _expect(self, name: str, now: float) -> Link:
+        check_name(name)
+        if expired := self._names.expected.get(name):
+            self._forget(expired, DropReason.EXPIRED)
+        link = self._members.expect(Peer(name), self._identity.new_secret(), now)
+        self._links[link.peer] = link
+        self._names.expect(link)
+        self._absences.add(link, now)
+        if surplus := self._absences.surplus:
+            self._forget(surplus, DropReason.EXPIRED)
+        self.due_at = min(self.due_at, self._absences.due_at)
+        return link
+
+    def _claim(self, link: Link) -> None:
+        """Give a peer what was sent to its name while nobody had that."""
+        expected = self._names.expected.get(link.peer.name)
+        if expected and link.phase is LinkPhase.LINKED and not link.feed.dropped_for:
+            self._members.fold(expected, into=link)
+            self._forget(expected, DropReason.LEFT)
+
+    def holders(self, peer: Peer | str, now: float) -> list[Link]:
+        """The links that have what was sent to that peer, unless that has gone to an heir."""
+        if isinstance(peer, str):
+            return self._names.holders(peer)
+        if (link := self.target(peer, now)) is None:
+            raise KeyError(peer)
+        return [link] if link.peer is peer and link.heir is None else []
+
+    def stop_expecting(self, link: Link) -> None:
+        if self._names.expected.get(link.peer.name) is link:
+            self._forget(link, DropReason.LEFT)
 
     def restore(self, name: str, lineage: Lineage, now: float) -> Link:
         """A peer of an earlier process, which is absent until it dials this one."""
@@ -88,6 +120,7 @@ class ListenerRole:
         link.restore(lineage)
         self._links[link.peer] = link
         self._succession.restore(link)
+        self._names.add(link)
         self._absences.add(link, now)
         self.due_at = self._absences.due_at
         return link
@@ -138,6 +171,8 @@ class ListenerRole:
     def take_plain(self, link: Link, now: float) -> int:
         self._take_only_place(link)
         link.meet(None)
+        self._names.add(link)
+        self._claim(link)
         return link.feed.repeats
 
     def _take_only_place(self, link: Link) -> None:
@@ -164,7 +199,7 @@ class ListenerRole:
             self._refuse_if_full()
         return link
 
-    def take_back(self, link: Link, announced: Link | None, now: float) -> None:
+    def welcome_back(self, link: Link, announced: Link | None, now: float) -> None:
         self.reconnects += 1
         self._absences.remove(link)
         self._succession.come_back(link)
@@ -181,13 +216,17 @@ class ListenerRole:
             self._take_only_place(link)
         link.meet(greeting, theirs.secret)
         link.count_attempt(theirs.attempt)
+        self._by_id[greeting.id] = link
+        self._names.add(link)
         if is_new:
-            self._by_id[greeting.id] = link
-            return self._begin(link, theirs, now)
-        if theirs.echo == link.secret:
-            return Resumed(link.feed.resume(theirs))
-        link.trunk.forget_peer()  # it has been with another listener meanwhile
-        return Resumed(link.feed.rewind())
+            resumed = self._begin(link, theirs, now)
+        elif theirs.echo == link.secret:
+            resumed = Resumed(link.feed.resume(theirs))
+        else:
+            link.trunk.forget_peer()  # it has been with another listener meanwhile
+            resumed = Resumed(link.feed.rewind())
+        self._claim(link)
+        return resumed
 
     def _begin(self, link: Link, theirs: Resume, now: float) -> Resumed:
         """A first START counts the messages that went to others, so a peer knows if it has all."""
@@ -218,6 +257,7 @@ class ListenerRole:
 
     def attached(self, link: Link) -> None:
         self.is_watchful = True
+        self._claim(link)
         if self._room:
             self._room.enter(link)
 
@@ -314,6 +354,7 @@ class ListenerRole:
             del self._by_id[link.id or b""]
         self._absences.remove(link)
         self._succession.forget(link)
+        self._names.forget(link)
         if self._room:
             self._room.leave(link, timed_out=False)
         self.is_done |= link is self._only_link

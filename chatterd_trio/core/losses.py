@@ -34,9 +34,16 @@ class Lot:
         else:
             self._omitted += record.count
 
+    def take(self, whose: Peer | str) -> list[Record]:
+        pairs = self._records
+        taken = [record for peer, record in pairs if whose in (peer, peer.name)]
+        self._records = [(peer, record) for peer, record in pairs if whose not in (peer, peer.name)]
+        self._cost -= sum(record.cost for record in taken)
+        return taken
+
     def close(self) -> "Lot":
         """Returns the lot for later losses."""
-        if self._records:
+        if self._records or self._omitted:
             self._next = Lot()
         return self._next or self
 

@@ -137,6 +137,12 @@ class Members:
         self._admit(link, now)
         return link
 
+    def expect(self, peer: Peer, secret: bytes, now: float) -> Link:
+        """For a name that nobody has. It is owed nothing that is shared, so its log is empty."""
+        link = Link(peer, Feed(Log(0), peer.id), self._commons, secret, now)
+        self.all[link] = None
+        return link
+
     def gone_target(self, peer: Peer, reason: DropReason, now: float) -> Link:
         """For a peer whose link is gone: what is sent to it is reported as lost."""
         link = Link(peer, Feed(self.log, peer.id), self._commons, NO_SECRET, now)
@@ -186,6 +192,7 @@ class Members:
             self._lose_private(announced, reason)
         into.feed.adopt_private(announced.feed)
         self._recount(into)
+        self._agenda.write(into)
         self.retire(announced, into)
         self.drop(announced, DropReason.LEFT)
 
@@ -221,6 +228,7 @@ class Members:
 
     def retire(self, link: Link, heir: Link | None) -> None:
         link.retire(heir)
+        self.meetings += 1
         self._agenda.relieve(link)
 
     def drop(self, link: Link, reason: DropReason, *, is_quiet: bool = False) -> None:
@@ -233,6 +241,7 @@ class Members:
         del self.all[link]
         self.log.unwatch(link)
         link.feed.drop(reason)
+        self.meetings += 1
         self.log.trim()
         self._recount(link)
         self._agenda.write(link)
@@ -254,9 +263,14 @@ class Members:
         for link in [link for link in self.owed if link.phase is LinkPhase.RETIRED]:
             if link.heir is None:
                 self._lose_private(link, DropReason.LEFT)
-                link.feed.drop_private()
-                self._recount(link)
-                self._agenda.relieve(link)
+                link.feed.miss(sum(record.count for record in self.take_private(link)[0]))
+
+    def take_private(self, link: Link) -> tuple[list[Record], Start | None]:
+        """Keep nothing more that was sent to this peer alone. See Feed.take_private."""
+        taken = link.feed.take_private(is_plain=link.peer.plain)
+        self._recount(link)
+        self._agenda.relieve(link)
+        return taken
 
     def report_leftovers(self) -> None:
         """At the end, say what each member was still to get."""

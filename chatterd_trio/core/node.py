@@ -3,7 +3,7 @@
 Whoever drives a node tells it what has happened, with the time, and then calls `advance`. That
 returns the sessions that need attention: each has bytes for `next_frames`, or is in a new phase.
 
-    read ─▶ dialogue ─▶ intake ─▶ (room) ─▶ inbox ─▶ user
+    read ─▶ dialogue ─▶ intake ─▶ (room) ─▶ inbox ─▶ desk ─▶ user
     user ─▶ outgoing ─▶ log or queue ─▶ feed ─▶ session ─▶ write
 """
 
@@ -16,6 +16,7 @@ from ..wire import frames
 from ..wire.control import Feature, Greeting
 from .agenda import Agenda
 from .backpressure import Backpressure
+from .carriers import Carriers
 from .channels.channel import Channel
 from .channels.commons import Commons
 from .connector_role import ConnectorRole
@@ -29,6 +30,8 @@ from .listener_role import ListenerRole
 from .members import Members
 from .outgoing import Outgoing
 from .repeats import Repeats
+from .requests.answering import Answering
+from .requests.calling import Calling
 from .role import Role
 from .room import Room
 from .session import NameCheck, Session
@@ -99,11 +102,15 @@ class Node(Generic[R_co]):
         self.outgoing, self.backpressure, self.commons, self.storage = parts[4:]
         self.streams = Streams(self.commons, self.agenda)
         self._sources = Sources(role, self.incoming, self.commons, self.agenda)
+        self.calling = Calling(self.agenda)
+        self.answering = Answering(self.commons, self.inbox, self.agenda)
+        carried = self.streams, self._sources, self.calling, self.answering
+        self._carriers = Carriers(
+            self.commons, *carried, self.storage.spool.attend if self.storage else None
+        )
         shared = parts.members, parts.incoming, parts.inbox
         self.switchboard = Switchboard(terms, role, *shared)
-        self.dialogue = Dialogue(
-            terms, identity, role, self.switchboard, *shared, self._sources, self.streams
-        )
+        self.dialogue = Dialogue(terms, identity, role, self.switchboard, *shared, self._carriers)
         greeting = Greeting(identity.id, round(terms.timeout * 1000), terms.features, terms.lineage)
         self._opening = frames.frame(frames.JOIN, frames.to_bytes(terms.name)) + greeting.encode()
         self.life = Life.OPEN
@@ -117,7 +124,7 @@ class Node(Generic[R_co]):
     def advance(self, now: float, *, with_audience: bool = True) -> dict[Session, None] | None:
         """Without `with_audience`, what is new in the shared log is left to gather."""
         role, outgoing, agenda = self.role, self.outgoing, self.agenda
-        if self.commons.stirred or self.incoming.freed:
+        if self.commons.stirred or self.incoming.freed or self.answering.answers:
             self._attend_channels(now)
         if (role.is_watchful or now >= role.due_at) and self.life < Life.PARTED:
             if now >= role.due_at:
@@ -140,15 +147,13 @@ class Node(Generic[R_co]):
         return None
 
     def _attend_channels(self, now: float) -> None:
-        while self.commons.stirred or self.incoming.freed:
-            self._sources.confirm(now)
-            for channel in self.commons.take_stirred():
-                if not channel.opening.origin:
-                    self.streams.attend(channel)
-                elif channel.number < 0:
-                    self._sources.attend(channel, now)
-                elif self.storage is not None:
-                    self.storage.spool.attend(channel)
+        while self.commons.stirred or self.incoming.freed or self.answering.answers:
+            if self.incoming.freed:
+                self._sources.confirm(now)
+            if self.answering.answers:
+                self.answering.write_answers()
+            if self.commons.stirred:
+                self._carriers.attend(now)
 
     @property
     def due_at(self) -> float:
@@ -163,6 +168,14 @@ class Node(Generic[R_co]):
             self.members.end(now)
         return self.outgoing.flush(to_end=to_end)
 
+    def begin_serving(self) -> None:
+        self.incoming.desk.begin_serving()
+        self.answering.begin_serving()
+
+    def end_serving(self) -> None:
+        self.incoming.desk.end_serving()
+        self.answering.end_serving()
+
     def stop_sending(self) -> None:
         self.life = max(self.life, Life.ENDING)
         self.outgoing.batch.forbid()
@@ -171,6 +184,7 @@ class Node(Generic[R_co]):
         if self.life < Life.CLOSED:
             self.life = Life.CLOSED
             self.role.drain(now)
+            self.calling.close(now)
             self.outgoing.seal(now)
             if not self.role.dials:
                 self.members.report_leftovers()
@@ -178,11 +192,11 @@ class Node(Generic[R_co]):
     def part(self, now: float) -> None:
         """Say goodbye on every connection."""
         if self.life < Life.PARTED:
-            self.incoming.confirm_passed()
+            self.incoming.confirm()
             self._attend_channels(now)
             self.close(now)
             self.life = Life.PARTED
-            self.inbox.discard_unconfirmable()
+            self.incoming.desk.close()
             for session in list(self.switchboard.sessions):
                 self.switchboard.part(session, Reason.CLOSED, "", now)
 
@@ -190,7 +204,7 @@ class Node(Generic[R_co]):
         """End every connection at once."""
         self.close(now)
         self.life = Life.PARTED
-        self.inbox.discard_unconfirmable()
+        self.incoming.desk.close()
         for session in list(self.switchboard.sessions):
             self.switchboard.end(session, Reason.CLOSED, "", now)
         for link in self.role.links():

@@ -34,6 +34,7 @@ class Outbox:
         "_entries",
         "_first",
         "_given",
+        "_is_start_unheard",
         "_offset",
         "_tag_size",
         "_unheard_gap",
@@ -48,6 +49,7 @@ class Outbox:
         self._cursor = self._offset = 0  # an index into _entries, and bytes into that record
         self._begun = 0  # the number of the first record of which no byte was ever sent
         self._unheard_gap: int | None = None  # since a jump that the peer has not answered
+        self._is_start_unheard = False  # likewise, since a fresh start in mid-stream
         self.unsent_bytes = self._tag_size = 0
         self.is_hollow = False  # it keeps the places of what was sent, and no bytes
 
@@ -158,12 +160,15 @@ class Outbox:
         self._first += done
         self._cursor -= done
         self._base, self.confirmed, self._unheard_gap = base, confirmed, None
+        self._is_start_unheard = False
         return released
 
     # Starting again
 
     def is_possible(self, at: Resume) -> bool:
         """Whether a peer could stand there in this stream. Changes nothing."""
+        if self.has_missed_start(at):
+            return True
         if at.records < self._first:
             return self._unheard_gap is not None and at.confirmed == at.messages <= self._base
         index = at.records - self._first
@@ -177,6 +182,13 @@ class Outbox:
             return False
         messages = self._base + sum(entry.record.count for entry in self._entries[:index])
         return self.confirmed <= at.confirmed <= at.messages == messages
+
+    def await_hearing(self) -> None:
+        """The peer knows the stream from before the last `start_fresh`, and may come back there."""
+        self._is_start_unheard = True
+
+    def has_missed_start(self, at: Resume) -> bool:
+        return self._is_start_unheard and at.records < self._first
 
     def resume(self, at: Resume) -> Start:
         """Go on from a position that `is_possible`."""

@@ -61,7 +61,7 @@ class Peer:
 
     @property
     def guest(self) -> bool:
-        """Whether it has come for streams alone, and takes no messages."""
+        """Whether it is sent no messages, as one that has come for streams or to ask."""
         return Feature.GUEST in self._features
 
     def __repr__(self) -> str:

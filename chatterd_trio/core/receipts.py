@@ -1,39 +1,107 @@
-"""Confirmations by hand, which come in any order and go out in each channel's own.
+"""Confirmations, which come in any order and from any thread, and go out in each channel's order.
 
 The wire can only say "all up to here". So a message counts as confirmed once all the earlier ones
 of its channel are too, and no peer's or file's messages wait for another's.
+
+To confirm is to set a mark, which needs no lock. The books follow in `take_dealt`, once for many.
 """
 
+import operator
 from collections import deque
+from collections.abc import Callable, Iterator
 
 from .delivery import Dealt, Delivery
 from .inlet import Inlet
+from .messages import Receipt
+from .repeats import Repeats
+
+
+class Marks(Receipt):
+    """One for each message of a delivery."""
+
+    __slots__ = ("_marks", "_noted", "_number", "_rest", "_ring", "delivery", "is_noted")
+
+    def __init__(self, delivery: Delivery, noted: "deque[Marks]", ring: Callable[[], None]) -> None:
+        self.delivery: Delivery | None = delivery  # until all is confirmed: users keep messages
+        self._number = delivery.record.number
+        self._marks = bytearray(delivery.record.count)
+        self._noted = noted
+        self._ring = ring
+        self._rest: Iterator[object] | None = None
+        self.is_noted = False
+
+    def follow(self, rest: Iterator[object] | None) -> None:
+        """Count all as confirmed but what is left in `rest`, and the last that was drawn from it.
+
+        So plain iteration spends nothing on each message. With None, it stops where that is now.
+        """
+        if rest is None:
+            self._catch_up()
+        self._rest = rest
+
+    def _catch_up(self) -> None:
+        if (rest := self._rest) is not None:
+            passed = max(len(self._marks) - operator.length_hint(rest) - 1, 0)
+            self._marks[:passed] = b"\1" * passed
+
+    def confirm(self, number: int) -> None:
+        self._marks[number - self._number] = 1
+        if not self.is_noted:
+            self.note()
+
+    def note(self) -> None:
+        self.is_noted = True
+        self._noted.append(self)
+        self._ring()
+
+    def confirm_run(self, number: int, count: int) -> None:
+        self.confirm_quietly(number, count)
+        self._ring()
+
+    def confirm_quietly(self, number: int, count: int) -> None:
+        """For a caller that sees to the books itself."""
+        start = number - self._number
+        self._marks[start : start + count] = b"\1" * count
+        if not self.is_noted:
+            self.is_noted = True
+            self._noted.append(self)
+
+    def review(self) -> Delivery | None:
+        self.is_noted = False  # first, so that a mark that comes too late is noted anew
+        if (delivery := self.delivery) is not None:
+            if self._rest is not None:
+                self._catch_up()
+            if (first_open := self._marks.find(0, delivery.dealt)) < 0:
+                first_open, self.delivery, self._rest = len(self._marks), None, None
+            delivery.deal_up_to(first_open)
+        return delivery
 
 
 class Receipts:
-    def __init__(self) -> None:
-        # For each delivery that was handed over, a mark for each message that has been confirmed.
-        self._marks: dict[Delivery, bytearray] = {}
-        self._in_order: dict[Inlet, deque[Delivery]] = {}
+    def __init__(self, repeats: Repeats) -> None:
+        self._repeats = repeats
+        self._in_order: dict[Inlet, list[Delivery]] = {}
+        self.noted: deque[Marks] = deque()
 
-    def hand_over(self, delivery: Delivery) -> None:
-        self._marks[delivery] = bytearray(delivery.record.count)
-        self._in_order.setdefault(delivery.inlet, deque()).append(delivery)
+    def hand_over(self, delivery: Delivery, ring: Callable[[], None]) -> Marks:
+        """`ring` is called, in the thread that confirms, when `take_dealt` has work."""
+        self._in_order.setdefault(delivery.inlet, []).append(delivery)
+        return Marks(delivery, self.noted, ring)
 
-    def confirm(self, delivery: Delivery, start: int, stop: int) -> list[Dealt]:
-        """Confirm its messages from `start` up to `stop`. To do so twice changes nothing."""
-        if (marks := self._marks.get(delivery)) is None:
-            return []
-        marks[start:stop] = b"\1" * (stop - start)
-        first_open = marks.find(0, delivery.dealt)
-        delivery.deal_up_to(len(marks) if first_open < 0 else first_open)
-        deliveries, dealt = self._in_order[delivery.inlet], []
-        while deliveries:
-            oldest = deliveries[0]
-            if count := oldest.dealt - oldest.confirmed:
-                dealt.append((oldest, count, oldest.confirm(count)))
-            if oldest.dealt < oldest.record.count:
-                return dealt
-            del self._marks[deliveries.popleft()]
-        del self._in_order[delivery.inlet]
+    def take_dealt(self) -> list[Dealt]:
+        dealt: list[Dealt] = []
+        for _ in range(len(self.noted)):
+            if (delivery := self.noted.popleft().review()) is None:
+                continue
+            self._repeats.review(delivery.series)
+            deliveries = self._in_order[delivery.inlet]
+            for done, oldest in enumerate(deliveries):
+                if count := oldest.dealt - oldest.confirmed:
+                    oldest.inlet.count(-count)
+                    dealt.append((oldest, count, oldest.confirm(count)))
+                if oldest.dealt < oldest.record.count:
+                    del deliveries[:done]
+                    break
+            else:
+                del self._in_order[delivery.inlet]
         return dealt

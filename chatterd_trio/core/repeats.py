@@ -11,8 +11,8 @@ from typing import Final
 
 from ..wire.records import LINES, Record, of_lines
 from .delivery import Dealt, Delivery, Series
-from .events import Origin
 from .inlet import Inlet
+from .messages import Origin
 
 MAX_SERIES: Final = 100_000
 

@@ -33,7 +33,7 @@ class Role(Protocol):
 
     def links(self) -> Iterable[Link]: ...
 
-    def target(self, peer: Peer | None, now: float) -> Link | None:
+    def target(self, peer: Peer | str | None, now: float) -> Link | None:
         """Where a send goes; None is to everyone. Raises KeyError for a peer that is not ours."""
 
     def named(self, name: str) -> Link | None:
@@ -61,7 +61,7 @@ class Role(Protocol):
     ) -> Link | None:
         """The link that this peer is coming back to. `is_in`: it has been announced."""
 
-    def take_back(self, link: Link, announced: Link | None, now: float) -> None:
+    def welcome_back(self, link: Link, announced: Link | None, now: float) -> None:
         """It was recognised, and its old connection has been ended."""
 
     def resume(self, link: Link, greeting: Greeting, theirs: Resume, now: float) -> Resumed: ...

@@ -15,14 +15,12 @@ from .backpressure import Backpressure
 from .delivery import Delivery
 from .events import Finished
 from .fairness import FairQueue
-from .inbox import Inbox
+from .inbox import AHEAD_OF_USER, Inbox
 from .link import Link
 from .members import Members
 from .outgoing import Outgoing
 from .roll import Roll
 
-# Behind the room the order is fixed, so only this much may wait there ahead of a new speaker.
-_AHEAD_OF_USER: Final = 1 << 20
 _MAX_CHANGES: Final = 65536
 _OWN_TURN: Final = 0.01
 
@@ -71,7 +69,7 @@ class Room:
         backpressure = self._backpressure
         self.due_at = math.inf
         self._show(self._outgoing.kept)
-        while self._queue.size and self._inbox.waiting_weight < _AHEAD_OF_USER:
+        while self._queue.size and self._inbox.waiting_weight < AHEAD_OF_USER:
             if not backpressure.has_shared_space:
                 self.due_at = backpressure.make_shared_space(now)
                 if not backpressure.has_shared_space:

@@ -66,14 +66,13 @@ class Sources:
             elif inlet.unfinished > records.MAX_MESSAGE:
                 link.trunk.reset(channel, "a line is over 16 MiB")
             else:
-                receiving.gather(len(data))
-                receiving.note_pace(now, link.trunk.round_trip, self._commons)
+                link.trunk.gather(channel, len(data), now)
         if receiving.has_end or channel.is_unread:
             link.trunk.reset(channel, "lines have no end")
         if channel.failure or channel.is_over:
             self._close(channel, source)
         else:
-            self._grant(link, channel, inlet)
+            link.trunk.grant_to_finish(channel, inlet.unfinished, is_idle=not inlet.outstanding)
         if link.trunk.has_output:
             self._agenda.write(link)
 
@@ -87,20 +86,10 @@ class Sources:
             link.trunk.tell(channel)
             self._commons.stir(channel)
 
-    def _grant(self, link: Link, channel: Channel, inlet: Inlet) -> None:
-        trunk = link.trunk
-        trunk.grant(channel, unfinished=inlet.unfinished)
-        is_stuck = trunk.is_connected and not (channel.receiving.credit or inlet.outstanding)
-        if is_stuck and inlet.unfinished and self._commons.ask_overdraft(channel):
-            trunk.grant(channel, unfinished=inlet.unfinished, overdraw=True)
-
     def _close(self, channel: Channel, source: _Source) -> None:
         link, inlet = source.link, source.inlet
-        channel.receiving.stop()
-        channel.receiving.deal(inlet.unfinished)
-        channel.receiving.lose_credit(self._commons)
+        link.trunk.discard(channel, inlet.unfinished)
         inlet.hold(0)
-        self._commons.end_overdraft(channel)
         if not inlet.outstanding:
             del self._sources[channel]
             self._counts[link] -= 1

@@ -7,6 +7,8 @@ from .peer import Peer
 
 @attrs.frozen(kw_only=True, eq=False)
 class PeerStatistics:
+    """One link, in `Statistics.peers`."""
+
     peer: Peer
     linked: bool
     round_trip: float | None
@@ -16,6 +18,8 @@ class PeerStatistics:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Statistics:
+    """A snapshot of an endpoint. Times are in seconds."""
+
     links: int
     messages_sent: int  # taken by a send, whether or not they have left
     bytes_sent: int

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from ..wire.channels import Opening
+from ..wire.channels import ChannelKind, Opening
 from .agenda import Agenda
 from .channels.channel import Channel
 from .channels.commons import Commons
@@ -36,7 +36,7 @@ class Streams:
             self.opened += 1
             self.news[channel] = link
 
-    def attend(self, channel: Channel) -> None:
+    def attend(self, channel: Channel, now: float) -> None:
         self.news.setdefault(channel, None)
 
     def take_news(self) -> dict[Channel, Link | None]:
@@ -49,7 +49,7 @@ class Streams:
             return None
         self.opened += 1
         self._agenda.write(link)
-        return link.trunk.open(Opening(name))
+        return link.trunk.open(Opening(ChannelKind.STREAM, name))
 
     def write(self, link: Link, channel: Channel, data: bytes | memoryview) -> None:
         self.bytes_sent += len(data)

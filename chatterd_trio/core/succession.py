@@ -71,10 +71,6 @@ class Succession:
         self._kin[_family(link)] = _Arrival(link, -math.inf)
         self._absent.setdefault(link.peer.name, {})[link] = None
 
-    def latest(self, name: str) -> Link | None:
-        arrival = self._latest.get(name)
-        return arrival.link if arrival else None
-
     def relative(self, link: Link) -> Link | None:
         """The last link of a newcomer's name and lineage."""
         kin = self._kin.get(_family(link))

@@ -3,8 +3,9 @@
 from collections import OrderedDict
 
 from ..wire import frames
-from ..wire.control import Feature
+from ..wire.control import Feature, Start
 from ..wire.frames import Piece
+from ..wire.records import Record
 from .events import Disconnected, Incomplete, Linked, Reason
 from .flow import Flow
 from .inbox import Inbox
@@ -90,7 +91,17 @@ class Switchboard:
                 self.changed[session] = None
 
     def _jump(self, session: Session, link: Link, now: float, *, rejoin: bool) -> None:
-        start = self._members.jump(link, now, rejoin=rejoin)
+        self._send_start(session, self._members.jump(link, now, rejoin=rejoin))
+
+    def take_private(self, link: Link) -> list[Record]:
+        """See Feed.take_private."""
+        records, start = self._members.take_private(link)
+        if start is not None and (session := self.by_link.get(link)) and session.is_open:
+            self._send_start(session, start)
+            self.touch(session)
+        return records
+
+    def _send_start(self, session: Session, start: Start) -> None:
         if isinstance(session.flow, Flow):
             session.flow.forget_want()
             session.send(start.encode())

@@ -16,15 +16,15 @@ from typing import TYPE_CHECKING, Final, Self
 import attrs
 import trio
 
-from ..core.events import Batch, Origin
+from ..core.messages import Batch, Origin
 from ..core.spool.changes import seen_key
+from ..runtime.nurseries import plain_nursery
 from ..runtime.threads import in_thread
 from ..store.appends import GROUP
 from ..store.errors import StateError
 from . import appending
 from .appending import Buffer, Extent, FileChangedError, Rendered
 from .paths import PathTemplate
-from .scope import plain_nursery
 
 if TYPE_CHECKING:
     from ..api.state import Spool
@@ -51,6 +51,8 @@ class WriteFailed:
 
 @attrs.frozen
 class WriteResumed:
+    """A file that had failed is being written again."""
+
     path: str
 
 
@@ -108,6 +110,7 @@ class FileWriter:
 
     @property
     def unwritten(self) -> list[Batch]:
+        """What is still queued, and so is not confirmed."""
         return [batch for path in self._busy for batch in self._files[path].waiting]
 
     def __aiter__(self) -> Self:

@@ -8,7 +8,11 @@ redial       a connector's task
 accept       a listener's task
 keeper       the task that writes and reads a state directory
 threads      work that blocks
+host         the event loop of the user's tasks, which may have Trio as its guest
+exiting      what runs at the end of the process
+nurseries    tasks that end with a block
 station      what an endpoint's tasks share, and the step that follows each event
+chores       the task for what is put off, or falls due
 senders      the tasks that wait for room to send
 waking       small aids for when a task wakes and when it yields
 trace        frames, as a log shows them

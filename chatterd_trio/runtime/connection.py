@@ -56,21 +56,24 @@ async def run_connection(
 async def _read(station: Station, outlet: Outlet) -> None:
     node, session, silence = station.node, outlet.session, outlet.silence
     size, how = _MIN_READ, CLEAN_CLOSE
+
+    def take(data: bytes) -> int:
+        nonlocal size
+        now, must_wait = station.now(), False
+        if outlet.trace is not None:
+            outlet.trace.read(data)
+        if session.hear(data, now):
+            must_wait = node.dialogue.receive(session, data, now) and node.incoming.is_full
+            station.carry_out()
+            size = min(max(4 * len(data), _MIN_READ), _MAX_READ)
+        if session.link is not None:  # until then, the deadline from the dial stands
+            silence.hear(now)
+        return size if session.is_read and not must_wait else 0
+
     try:
-        while session.is_read and (data := await outlet.stream.receive_some(size)):
-            now, must_wait = station.now(), False
-            if outlet.trace is not None:
-                outlet.trace.read(data)
-            if session.hear(data, now):
-                must_wait = node.dialogue.receive(session, data, now) and node.incoming.is_full
-                station.carry_out()
-                size = min(max(4 * len(data), _MIN_READ), _MAX_READ)
-            if must_wait:
-                with silence.suspended():  # the peer is not silent while we are not listening
-                    await station.wait_until(lambda: not node.incoming.is_full)
-                size = _MIN_READ
-            elif session.link is not None:  # until then, the deadline from the dial stands
-                silence.hear(now)
+        while session.is_read and await outlet.stream.feed(take, _MIN_READ, station.host.watch):
+            with silence.suspended():  # the peer is not silent while we are not listening
+                await station.wait_until(lambda: not (session.is_read and node.incoming.is_full))
     except trio.BrokenResourceError as error:
         how = explain(error).lower()
     node.switchboard.hung_up(session, how, station.now())

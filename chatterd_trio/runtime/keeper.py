@@ -10,7 +10,7 @@ from typing import Final
 import trio
 
 from ..core.events import Notice, StateFailing, StateWorking
-from ..core.spool.changes import Changes
+from ..core.spool.changes import Changes, Row
 from ..core.spool.storage import Storage
 from ..store.database import Database
 from ..store.errors import StateError, damaged
@@ -49,6 +49,7 @@ class Keeper:
     async def sync(self) -> None:
         """Raises StateError."""
         await trio.lowlevel.checkpoint()
+        self._station.node.incoming.confirm()
         self._awaited = commit = max(self._begun + self._storage.has_changes, self._awaited)
         self._wakeup.wake()
         while self._done < commit and self.error is None:
@@ -102,6 +103,7 @@ class Keeper:
     async def _commit(self) -> None:
         station, storage = self._station, self._storage
         if self._changes is None:
+            station.node.incoming.confirm()  # which goes together with the user's bookmarks
             self._changes, self._commit_at = storage.take_changes(station.now()), math.inf
             self._begun += 1
         changes = self._changes
@@ -120,13 +122,17 @@ class Keeper:
         storage.spool.note_stored(changes.rows)
         self._note(None)
 
+    def read(self, log: int, number: int, size: int) -> list[Row]:
+        """It blocks. Raises StateError."""
+        try:
+            return self._database.read(log, number, size)
+        except OSError as error:
+            raise StateError(f"cannot read {self._path}: {error.strerror}") from None
+
     async def _read(self) -> None:
         logs = self._storage.spool.logs
         key, (size, _) = next(iter(logs.shelf.wanted.items()))
-        try:
-            rows = await in_thread(self._database.read, *key, size)
-        except OSError as error:
-            raise StateError(f"cannot read {self._path}: {error.strerror}") from None
+        rows = await in_thread(self.read, *key, size)
         log = logs.by_id.get(key[0])
         is_found = bool(rows) and rows[0].at.number == key[1]
         if log is not None and key[1] >= log.first.number and not is_found:

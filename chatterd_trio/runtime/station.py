@@ -4,6 +4,7 @@ Whoever changes the node calls `carry_out`, or in a hot loop `carry_out_soon`.
 """
 
 import math
+import threading
 from collections.abc import Callable
 from typing import Final
 
@@ -18,10 +19,12 @@ from ..core.role import Role
 from ..core.session import Phase, Session
 from ..timing import Clocks, WallStepped, is_virtual_time, watch_skew
 from .heartbeat import Heartbeat
+from .host import Bell, current_host
 from .outlet import Outlet
 from .senders import Senders
-from .waking import Wakeup
+from .waking import Turn, Wakeup
 
+_PARTED: Final = Life.PARTED  # an enum's members are slow to look up
 _PARTING_BUDGET: Final = 0.5
 _CLOSE_BEHIND: Final = 0.0003  # beyond this gap, a write of its own costs a sender little
 
@@ -36,7 +39,9 @@ class Station:
         )
         self.heartbeat = Heartbeat()
         self.outlets: dict[Session, Outlet] = {}
-        self.arrival = Wakeup()  # of events, for the task that receives
+        self.host = host = current_host.get()
+        self.turn = Turn(host.check_cancelled, host.checkpoint)
+        self.arrival: Bell = Wakeup()  # of events, for whoever receives
         self.closed = trio.Event()
         self.wall_steps = 0
         self._changed = trio.lowlevel.ParkingLot()
@@ -44,10 +49,12 @@ class Station:
         self.links_changed = trio.lowlevel.ParkingLot()
         self._senders = Senders()
         self._life = Life.OPEN  # as last carried out
-        self._alarm = trio.CancelScope()
-        self._alarm_at = math.inf
-        self._chores = Wakeup()
-        self.has_chores = False
+        self.chores = host.new_chores(self._do_chores)
+        # When the running task next waits, so that what it does until then is batched.
+        self.carry_out_soon = self.chores.soon
+        self._is_rung = False
+        self._thread, self._token = threading.get_ident(), trio.lowlevel.current_trio_token()
+        self.catch_up: Callable[[], None] = lambda: None  # with what other threads have done
         self._lone_write_at = -math.inf
         self._look_at_store: Callable[[], None] | None = None
         self.services: dict[str, Callable[[Link, Channel], None]] = {}  # which take new streams
@@ -55,6 +62,12 @@ class Station:
 
     def keep_with(self, look: Callable[[], None]) -> None:
         self._look_at_store = look
+
+    def tell_arrivals_to(self, bell: Bell) -> None:
+        self.arrival = bell
+
+    def catch_up_with(self, catch_up: Callable[[], None]) -> None:
+        self.catch_up = catch_up
 
     def carry_out(self, *, is_chore: bool = False) -> None:
         node, now = self.node, self.now()
@@ -71,8 +84,11 @@ class Station:
                         del self.outlets[session]
         if not with_audience and node.members.audience.is_due:
             self.carry_out_soon()
-        if node.inbox.has_events:
+        if node.inbox.size or node.answering.cancelled:
             self.arrival.wake()
+        if node.calling.ended:
+            for call in node.calling.take_ended():
+                call.waiter.wake()
         if node.streams.news:
             self._wake_streams()
         if self._look_at_store is not None:
@@ -85,8 +101,8 @@ class Station:
         if self._watchers:
             self._changed.unpark_all()
         # An alarm that comes too early does no harm, and moving it costs more than a message.
-        if node.agenda.due_at < self._alarm_at or node.role.due_at < self._alarm_at:
-            self._alarm.deadline = self._alarm_at = node.due_at
+        if node.agenda.due_at < (alarm_at := self.chores.alarm_at) or node.role.due_at < alarm_at:
+            self.chores.set_alarm(node.due_at)
         if node.life is not self._life:
             self._life = node.life
             self._senders.wake_all()
@@ -102,23 +118,45 @@ class Station:
             elif wake := self.streams.get(channel):
                 wake()
 
-    def carry_out_soon(self) -> None:
-        """When the running task next waits, so that what it does until then is batched."""
-        self.has_chores = True
-        self._chores.wake()
-
-    def carry_out_send(self, target: Link | None, now: float) -> bool:
-        """A lone message is written by the task that sent it. Those close behind it gather.
-
-        Returns whether other tasks are known to have run since the last one.
-        """
-        last = self._lone_write_at
-        if now - last < _CLOSE_BEHIND or (target is None and len(self.outlets) > 1):
+    def ring(self) -> None:
+        """`carry_out_soon`, from any thread."""
+        if threading.get_ident() == self._thread:
             self.carry_out_soon()
-            return False
+        elif not self._is_rung:
+            try:
+                self._is_rung = True
+                self._token.run_sync_soon(self._answer_ring)
+            except trio.RunFinishedError:
+                pass
+            except BaseException:  # from a signal handler
+                self._is_rung = False
+                raise
+
+    def _answer_ring(self) -> None:
+        self._is_rung = False
+        self.catch_up()
+        self._do_chores()
+
+    def _do_chores(self) -> None:
+        if self._life is not _PARTED:
+            self.node.incoming.confirm(self.may_wait_from())
+            self.carry_out(is_chore=True)
+
+    def hand_over(self, most: int) -> None:
+        """From the inbox to the desk."""
+        if self.node.incoming.hand_over(most, self.ring):
+            self.carry_out_soon()
+
+    def carry_out_send(self, now: float, *, is_for_all: bool = False) -> None:
+        """A lone message is written by the task that sent it. Those close behind it gather."""
+        last = self._lone_write_at
+        if now - last < _CLOSE_BEHIND or (is_for_all and len(self.outlets) > 1):
+            self.carry_out_soon()
+            return
         self.carry_out()
         self._lone_write_at = now
-        return last == -math.inf
+        if last == -math.inf:
+            self.turn.renew()
 
     async def wait_until(self, condition: Callable[[], bool]) -> None:
         """For a condition on the node."""
@@ -129,9 +167,13 @@ class Station:
         finally:
             self._watchers -= 1
 
-    async def wait_for_space(
-        self, find_target: Callable[[], Link | None], size: int
-    ) -> Link | None:
+    async def wait_closed(self) -> None:
+        """In one of the user's tasks."""
+        await (
+            self.host.checkpoint() if self.closed.is_set() else self.host.in_trio(self.closed.wait)
+        )
+
+    async def wait_for_space(self, find_target: Callable[[], Link | None], size: int) -> None:
         """`find_target` raises once nothing more may be sent."""
         backpressure, lines = self.node.backpressure, set()
         try:
@@ -146,7 +188,6 @@ class Station:
                         at_joint_bound=obstacle is Bound.JOINT,
                         is_small=size <= backpressure.own_share,
                     )
-            return target
         finally:
             if lines:
                 self._senders.wake(lines)
@@ -179,18 +220,6 @@ class Station:
         self.carry_out()
 
     # Tasks
-
-    async def do_chores(self) -> None:
-        while True:
-            with trio.move_on_at(self._alarm_at) as self._alarm:
-                while True:
-                    if not self.has_chores:
-                        await self._chores.wait()
-                    self.has_chores = False
-                    self.node.incoming.confirm_passed(may_wait_from=self.may_wait_from())
-                    self.carry_out(is_chore=True)
-            self._alarm_at = math.inf
-            self.carry_out(is_chore=True)
 
     async def beat(self) -> None:
         switchboard = self.node.switchboard

@@ -16,5 +16,17 @@ async def in_thread(function: Callable[[*Ts], T], *arguments: *Ts) -> T:
     if is_virtual_time():
         await trio.lowlevel.checkpoint()
         return function(*arguments)
-    # Its callers bound themselves, and must not wait behind the program's own threads.
-    return await trio.to_thread.run_sync(function, *arguments, limiter=trio.CapacityLimiter(1))
+    has_begun = False
+
+    def run() -> T:
+        nonlocal has_begun
+        has_begun = True
+        return function(*arguments)
+
+    try:
+        # Its callers bound themselves, and must not wait behind the program's own threads.
+        return await trio.to_thread.run_sync(run, limiter=trio.CapacityLimiter(1))
+    except RuntimeError:
+        if has_begun:
+            raise
+    return run()  # no thread can start, as on Python 3.12 once it is exiting

@@ -13,10 +13,32 @@ from ..timing import is_virtual_time
 # in between only checks for cancellation.
 TURN: Final = 0.001
 
+Checkpoint = Callable[[], Awaitable[None]]
 
-def turn_clock() -> Callable[[], float]:
-    """The quickest clock to time a turn by. Under a MockClock, which stands still, it counts."""
-    return itertools.count(0, TURN / 1000).__next__ if is_virtual_time() else time.monotonic
+
+class Turn:
+    """A hot call awaits `checkpoint()` first. In the end it calls `expire` if the turn is over."""
+
+    __slots__ = ("_check_cancelled", "_yield", "checkpoint", "clock", "ends")
+
+    def __init__(self, check_cancelled: Checkpoint, checkpoint: Checkpoint) -> None:
+        self.checkpoint = self._check_cancelled = check_cancelled
+        self._yield = checkpoint
+        # The quickest clock there is. A MockClock stands still, so there it counts.
+        is_virtual = is_virtual_time()
+        self.clock = itertools.count(0, TURN / 1000).__next__ if is_virtual else time.monotonic
+        self.ends = self.clock() + TURN
+
+    def expire(self) -> None:
+        self.checkpoint = self._let_others_run
+
+    def renew(self) -> None:
+        """Other tasks have run."""
+        self.checkpoint, self.ends = self._check_cancelled, self.clock() + TURN
+
+    async def _let_others_run(self) -> None:
+        await self._yield()
+        self.renew()
 
 
 class Wakeup:
@@ -26,6 +48,10 @@ class Wakeup:
 
     def __init__(self) -> None:
         self._task: trio.lowlevel.Task | None = None
+
+    @property
+    def is_awaited(self) -> bool:
+        return self._task is not None
 
     def wake(self) -> None:
         if self._task is not None:

@@ -17,6 +17,7 @@ from ..core.log import Position
 from ..core.spool.changes import Changes, Contents, Notes, Row
 from ..wire.frames import to_bytes, to_text
 from ..wire.records import OVERHEAD, Record
+from . import forks
 from .errors import damaged
 
 _PAGE: Final = 16 << 10
@@ -63,6 +64,7 @@ class Database:
     def __init__(self, path: str) -> None:
         self._path = path
         self._folder = os.path.dirname(path)
+        self._lock = forks.lock_for(path)
         self.has_spare_pages = False
         with self._translating():
             self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
@@ -70,7 +72,8 @@ class Database:
     @contextlib.contextmanager
     def _translating(self) -> Iterator[None]:
         try:
-            yield
+            with self._lock:
+                yield
         except (sqlite3.DatabaseError, ValueError, TypeError) as error:
             if code := _PASSING.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
                 raise OSError(code, os.strerror(code)) from error
@@ -176,4 +179,6 @@ class Database:
         self.has_spare_pages = is_worth_it and spare > _VACUUM_STEP
 
     def close(self) -> None:
-        self._db.close()
+        with self._lock:
+            self._db.close()
+        forks.forget(self._path)

@@ -15,9 +15,9 @@ from typing import Any, Final, NamedTuple
 
 from ..core.spool.changes import Changes, Contents
 from ..wire.control import ID_SIZE, Lineage
-from . import appends
+from . import appends, forks
 from .database import Database
-from .errors import StateError, damaged
+from .errors import StateError, StateInUseError, damaged
 from .folders import make_folder
 
 VERSION: Final = 1
@@ -49,6 +49,8 @@ def open_directory(where: str, *, dials: bool) -> Iterator[Opened]:
 
 
 def _lock(path: Path, stack: contextlib.ExitStack) -> int:
+    if str(path / "state.db") in forks.inherited:
+        raise StateInUseError(f"the state directory {path} was in use when this process was forked")
     if not path.exists():
         make_folder(os.fsencode(path), mode=0o700)
     folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -56,7 +58,7 @@ def _lock(path: Path, stack: contextlib.ExitStack) -> int:
     try:
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise StateError(f"the state directory {path} is in use by another process") from None
+        raise StateInUseError(f"the state directory {path} is in use by another process") from None
     stack.callback(fcntl.flock, folder, fcntl.LOCK_UN)  # which a forked child would otherwise keep
     return folder
 

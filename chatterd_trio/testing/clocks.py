@@ -23,12 +23,15 @@ class FakeClocks:
         self._watchers = trio.lowlevel.ParkingLot()
 
     def read(self, clock: Clock) -> float:
+        """That clock's time."""
         return 0.0 if clock is Clock.PROCESS_CPU else trio.current_time() + self._leads[clock.base]
 
     def resolution(self, clock: Clock) -> float:
+        """That clock's smallest step."""
         return 1e-9
 
     async def wait_for_step(self, deadline: float) -> None:
+        """Wait until the wall clock may have been set."""
         with trio.move_on_at(deadline):
             await self._watchers.park()
 

@@ -82,6 +82,7 @@ class MemoryNetwork:
         return dialling
 
     async def bind(self, address: Address | str) -> "_Port":
+        """Any host will do, and port 0 takes a free one. Raises OSError."""
         await trio.lowlevel.checkpoint()
         host, number = _parsed(address)
         address = Address(host, number or next(self._free_ports))
@@ -124,10 +125,12 @@ class MemoryConnection:
         self._ends[0].far, self._ends[1].far = self._ends[1], self._ends[0]
 
     def cut(self) -> None:
+        """Reset it at both ends."""
         for end in self._ends:
             end.fail(reset=True)
 
     def half_cut(self) -> None:
+        """Reset it at the dialling end only."""
         self._ends[0].fail(reset=True)
         self._ends[1].fail(reset=False)
 

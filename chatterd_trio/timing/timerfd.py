@@ -88,6 +88,7 @@ class TimerFd:
                 raise _translated(error) from None
 
     def fileno(self) -> int:
+        """The descriptor, which is readable once the timer has expired."""
         if self._file.closed:
             raise trio.ClosedResourceError("this timer is closed")
         return self._file.fileno()

@@ -3,22 +3,18 @@
 import ipaddress
 from typing import NamedTuple, Self
 
-from ..wire.frames import MAX_NAME, to_bytes
-
-
-def check_name(name: str) -> str:
-    if not 0 < (size := len(to_bytes(name))) <= MAX_NAME:
-        problem = f"too long ({size} bytes)" if size else "empty"
-        raise ValueError(f"the name is {problem}: it must be 1 to {MAX_NAME} bytes")
-    return name
+from ..wire.frames import check_name
 
 
 class Address(NamedTuple):
+    """A host, as a name or a number, and a port."""
+
     host: str
     port: int
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """From HOST:PORT, with an IPv6 host in brackets. Raises ValueError."""
         host, _, port = text.rpartition(":")
         if host.startswith("[") and host.endswith("]"):
             host = host[1:-1]

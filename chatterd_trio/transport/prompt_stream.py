@@ -3,12 +3,15 @@
 import abc
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import trio
 
 from ..wire.frames import Piece
+
+Take = Callable[[bytes], int]  # it returns the size for the next read, or 0 for no more
+Watch = Callable[[int, Callable[[], bool]], Awaitable[None]]
 
 
 class PromptStream(trio.abc.HalfCloseableStream):
@@ -27,6 +30,16 @@ class PromptStream(trio.abc.HalfCloseableStream):
 
     @abc.abstractmethod
     async def receive_some(self, max_bytes: int | None = None) -> bytes: ...
+
+    async def feed(self, take: Take, size: int, watch: Watch) -> bool:
+        """Give each read to `take`. Returns True when that wants no more, and False at EOF.
+
+        `watch(fd, read)` is to call `read` whenever fd is readable, until that returns False.
+        """
+        while data := await self.receive_some(size):
+            if not (size := take(data)):
+                return True
+        return False
 
     @abc.abstractmethod
     def _send_some(self, pieces: list[Piece]) -> int:

@@ -38,9 +38,11 @@ class Port(Protocol):
 class Network(Protocol):
     """Both methods raise OSError when they fail."""
 
-    async def dial(self, address: Address) -> trio.abc.Stream: ...
+    async def dial(self, address: Address) -> trio.abc.Stream:
+        """Open a connection."""
 
-    async def bind(self, address: Address) -> Port: ...
+    async def bind(self, address: Address) -> Port:
+        """Begin to listen."""
 
 
 def explain(error: BaseException) -> str:
@@ -77,6 +79,9 @@ async def _resolve(address: Address) -> list[tuple[int, tuple[Any, ...]]]:
 
 
 class TcpNetwork:
+    def __repr__(self) -> str:
+        return "TcpNetwork()"
+
     async def dial(self, address: Address) -> TcpStream:
         """For an address from `look_up`."""
         [(family, _, _, _, where)] = _numeric(*address)

@@ -10,7 +10,7 @@ from typing import Final
 import trio
 
 from ..wire.frames import Piece
-from .prompt_stream import PromptStream
+from .prompt_stream import PromptStream, Take, Watch
 
 _TCP_NOTSENT_LOWAT: Final = 25  # from linux/tcp.h; some builds of Python lack the name
 # What the kernel may hold unsent waits ahead of our confirmations and out of our sight. So it is
@@ -60,12 +60,27 @@ class TcpStream(PromptStream):
             raise ValueError("max_bytes must be at least 1")
         while True:
             await trio.lowlevel.wait_readable(self._fileno())
-            try:
-                return self._socket.recv(max_bytes or 1 << 16)
-            except BlockingIOError:
-                pass
-            except OSError as error:
-                raise _translated(error) from error
+            if (data := self._receive_now(max_bytes or 1 << 16)) is not None:
+                return data
+
+    async def feed(self, take: Take, size: int, watch: Watch) -> bool:
+        def read() -> bool:
+            nonlocal size
+            if data := self._receive_now(size):
+                size = take(data)
+                return size > 0
+            return data is None
+
+        await watch(self._fileno(), read)
+        return not size
+
+    def _receive_now(self, size: int) -> bytes | None:
+        try:
+            return self._socket.recv(size)
+        except BlockingIOError:
+            return None
+        except OSError as error:
+            raise _translated(error) from error
 
     def _send_some(self, pieces: list[Piece]) -> int:
         try:

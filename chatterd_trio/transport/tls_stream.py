@@ -13,7 +13,7 @@ from typing import Any, Final
 import trio
 
 from ..wire.frames import Piece
-from .prompt_stream import Layer, as_prompt
+from .prompt_stream import Layer, Take, Watch, as_prompt
 
 _RECORD_BYTES: Final = 16 << 10
 # A memory BIO keeps a buffer as large as the most that it ever held, so both are fed in steps.
@@ -74,14 +74,27 @@ class TlsStream(Layer):
         if (data := self._surplus) and limit > 0:
             await trio.lowlevel.checkpoint()
         while not data or limit < 1:
-            # The read may complete a record that was begun, and a surplus costs a copy of it all.
-            size = limit - _RECORD_BYTES if limit > 4 * _RECORD_BYTES else limit
-            if not (encrypted := await self._beneath.receive_some(size)):
+            if not (encrypted := await self._beneath.receive_some(limit)):
                 return b""
-            if not (data := self._decrypt(encrypted)):
-                self._heard_at = trio.current_time()
+            data = self._decrypt(encrypted)
         self._surplus = data[limit:]
         return data[:limit]
+
+    async def feed(self, take: Take, size: int, watch: Watch) -> bool:
+        """`take` may get up to a record more than it asked for."""
+
+        def decrypt(encrypted: bytes) -> int:
+            nonlocal size
+            if data := self._decrypt(encrypted):
+                size = take(data)
+            else:
+                self._heard_at = trio.current_time()
+            return size
+
+        surplus, self._surplus = self._surplus, b""
+        if surplus and not (size := take(surplus)):
+            return True
+        return bool(await self._beneath.feed(decrypt, size, watch))
 
     def _decrypt(self, encrypted: bytes) -> bytes:
         parts, read, view = [], self._tls.read, memoryview(encrypted)

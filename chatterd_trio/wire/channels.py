@@ -4,6 +4,7 @@ A side calls the channels that it has opened 1, 2, 3 and those of its peer -1, -
 its sender's number, so each parser here turns the sign.
 """
 
+import enum
 import struct
 from typing import Final, NamedTuple
 
@@ -20,19 +21,28 @@ STOPPED: Final = 4  # we read no more of yours
 OVER: Final = 8  # and we have heard that you have dealt with all of ours
 
 _LONGEST_TEXT: Final = 1024
-_STREAM: Final = 1
-_LINES: Final = 2
 _NUMBER: Final = struct.Struct(">q")
 _OPEN: Final = struct.Struct(">qB16sQ")
 _STATUS: Final = struct.Struct(">qQQQQB")
 
 
-class Opening(NamedTuple):
-    """A stream to the service `name`. With an origin, lines from the source `name` instead."""
+class ChannelKind(enum.IntEnum):
+    """What a channel carries."""
 
-    name: str
+    STREAM = 1  # bytes both ways, to the service of that name
+    LINES = 2  # from the source of that name
+    REQUESTS = 3  # and their answers back
+    CANCEL = 4  # nothing: its opening says that nobody waits for the request of that number
+
+
+_KINDS: Final = {kind.value: kind for kind in ChannelKind}
+
+
+class Opening(NamedTuple):
+    kind: ChannelKind
+    name: str = ""
     origin: bytes = b""
-    number: int = 0  # of the first line
+    number: int = 0  # of the first line or request
 
 
 class Status(NamedTuple):
@@ -44,8 +54,7 @@ class Status(NamedTuple):
 
 
 def encode_open(channel: int, opening: Opening) -> bytes:
-    kind = _LINES if opening.origin else _STREAM
-    fields = _OPEN.pack(channel, kind, opening.origin, opening.number)
+    fields = _OPEN.pack(channel, opening.kind, opening.origin, opening.number)
     return frames.frame(frames.OPEN, fields + to_bytes(opening.name))
 
 
@@ -54,8 +63,8 @@ def parse_open(payload: bytes) -> tuple[int, Opening | None]:
     channel, kind, origin, number = unpack(_OPEN, payload, "OPEN")
     if len(name := payload[_OPEN.size :]) > _LONGEST_TEXT or number >> 62:
         raise ProtocolError("it sent an impossible OPEN")
-    known = {_STREAM: Opening(to_text(name)), _LINES: Opening(to_text(name), origin, number)}
-    return -channel, known.get(kind)
+    known = _KINDS.get(kind)
+    return -channel, Opening(known, to_text(name), origin, number) if known else None
 
 
 def encode_number(kind: int, channel: int) -> bytes:

@@ -42,7 +42,7 @@ class Feature(enum.IntFlag):
     TAGS = 8  # its records say which messages they hold
     CHANNELS = 16  # it has channels beside that of the messages
     EXACTLY_ONCE = 32  # it records what it has dealt with together with its output
-    GUEST = 64  # it comes for streams alone: it takes no messages, and is nobody's heir or elder
+    GUEST = 64  # it is sent no messages, and is nobody's heir or elder
 
 
 class Lineage(NamedTuple):

@@ -101,6 +101,13 @@ def character_boundary(text: bytes, limit: int) -> int:
     return limit
 
 
+def check_name(name: str) -> str:
+    if not 0 < (size := len(to_bytes(name))) <= MAX_NAME:
+        problem = f"too long ({size} bytes)" if size else "empty"
+        raise ValueError(f"the name is {problem}: it must be 1 to {MAX_NAME} bytes")
+    return name
+
+
 def clip_name(name: bytes) -> bytes:
     return name[: character_boundary(name, MAX_NAME)]
 

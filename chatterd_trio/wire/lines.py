@@ -21,9 +21,11 @@ class LineBuffer:
 
     @property
     def held_bytes(self) -> int:
+        """Of a line whose end has not come."""
         return self._size
 
     def feed(self, chunk: bytes) -> bytes:
+        """Returns the lines that are now whole, with their ends, and holds the rest."""
         if cut := chunk.rfind(b"\n") + 1:
             if cut == len(chunk) and not self._size:
                 return bytes(chunk)

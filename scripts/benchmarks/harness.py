@@ -48,7 +48,7 @@ def spawn(*command, **streams):
 
 
 def program(name, *arguments):
-    """The command that runs a function of programs.py."""
+    """The command that runs a function of programs/."""
     return [sys.executable, "-m", "benchmarks.programs", name, *arguments]
 
 

@@ -11,7 +11,13 @@ from .crowd import allow_descriptors
 from .harness import SCRATCH, program, result, spawn
 
 PIPE = subprocess.PIPE
-MODULES = {"zmq": ["zmq"], "ws": ["websockets", "uvloop"], "trio_ws": ["trio_websocket"]}
+MODULES = {
+    "zmq": ["zmq"],
+    "ws": ["websockets", "uvloop"],
+    "trio_ws": ["trio_websocket"],
+    "aio": ["uvloop"],
+    "dealer": ["zmq", "uvloop"],
+}
 
 
 def _pair(kind, server, client, *arguments, both=False):
@@ -30,8 +36,35 @@ def messages_a_second(kind, count, *, size=64, senders=1, batches=False):
     )
 
 
-def round_trip(kind):
-    return result(_pair(kind, "echo", "ask", 8000)[1])
+def round_trip(kind, size):
+    return result(_pair(kind, "echo", "ask", 8000, size)[1])
+
+
+def requests(kind, count, size, flying):
+    if kind != "nats":
+        return result(_pair(kind, "answer", "call", count, size, flying)[1])
+    harness.needs("nats", "uvloop")
+    port = harness.free_port()
+    harness.serve(port, ["nats-server", "-a", "127.0.0.1", "-p", port])
+    result(spawn(*program("nats_answer", port), stdout=PIPE))
+    return result(spawn(*program("nats_call", port, count, size, flying), stdout=PIPE))
+
+
+def taken_a_second(kind, way, count, size):
+    port = harness.free_port()
+    taker = harness.serve(port, program(f"{kind}_drain", port, count, size, way), stdout=PIPE)
+    spawn(*program("trio_give", port, count, size, 1, 1))
+    return result(taker)
+
+
+def records_a_second(kind, count, size):
+    port, out = harness.free_port(), SCRATCH / "log"
+    collector = harness.listen(port, "--raw") if kind == "link" else program("socket_collect", port)
+    with out.open("wb") as stdout:
+        harness.serve(port, collector, stdout=stdout)
+    rate = result(spawn(*program(f"{kind}_log", port, count, size), stdout=PIPE))
+    assert kind != "link" or out.stat().st_size == count * (size + 1)
+    return rate
 
 
 def deliveries_a_second(kind, count):

@@ -15,6 +15,7 @@ SHIPPERS = {
     RSYSLOG: shippers.rsyslog,
     SYSLOG_NG: shippers.syslog_ng,
 }
+INTERFACES = {f"{OURS}, {kind}": kind for kind in ("trio", "aio", "blocking")}
 zmq = pipes.python_peer("zmq", "zmq")
 
 
@@ -50,12 +51,48 @@ def library_row(title, count, size):
         {
             f"{OURS}, send": partial(run, "trio", count),
             f"{OURS}, batch calls": partial(run, "trio", count * 3, batches=True),
+            f"{OURS}, aio send": partial(run, "aio", count),
+            f"{OURS}, aio batch calls": partial(run, "aio", count * 3, batches=True),
             f"{OURS}, blocking send": partial(run, "blocking", count),
             f"{OURS}, blocking batch calls": partial(run, "blocking", count * 3, batches=True),
             ZMQ: partial(run, "zmq", count),
             WS: partial(run, "ws", count // 3),
         },
     )
+
+
+def round_trip_row(title, size):
+    kinds = INTERFACES | {"trio-websocket": "trio_ws", WS: "ws", ZMQ: "zmq"}
+    return Row(title, "µs", {name: partial(round_trip, kind, size) for name, kind in kinds.items()})
+
+
+def request_row(title, count, size, flying):
+    peers = (
+        {"pyzmq, REQ and REP": "zmq"}
+        if flying == 1
+        else {"pyzmq, asyncio DEALER and ROUTER": "dealer"}
+    )
+    kinds = INTERFACES | peers | {"nats-py": "nats"}
+    runs = {
+        name: partial(links.requests, kind, count, size, flying) for name, kind in kinds.items()
+    }
+    return Row(title, "µs" if flying == 1 else "k requests/s", runs)
+
+
+def taking_row(title, count, size):
+    def run(kind):
+        ways = "iteration", "manual", "serve"
+        return {way: links.taken_a_second(kind, way, count, size) for way in ways}
+
+    return Row(title, "", {name: partial(run, kind) for name, kind in INTERFACES.items()})
+
+
+def logging_row(title, count, size):
+    kinds = {"LinkHandler": "link", "SocketHandler": "socket"}
+    runs = {
+        name: partial(links.records_a_second, kind, count, size) for name, kind in kinds.items()
+    }
+    return Row(title, "k records/s", runs)
 
 
 def idle_row(title, count, **options):
@@ -189,17 +226,16 @@ ROWS = {
             ZMQ: partial(messages_a_second, "zmq", 1_000_000, senders=100),
         },
     ),
-    "round-trip": Row(
-        "library round trip, 64 B",
-        "µs",
-        {
-            OURS: partial(round_trip, "trio"),
-            "trio-websocket": partial(round_trip, "trio_ws"),
-            WS: partial(round_trip, "ws"),
-            f"{OURS}, blocking": partial(round_trip, "blocking"),
-            ZMQ: partial(round_trip, "zmq"),
-        },
-    ),
+    "round-trip": round_trip_row("library round trip, 64 B", 64),
+    "round-trip-long": round_trip_row("library round trip, 16 KiB", 16 << 10),
+    "request": request_row("one request at a time, 64 B", 6000, 64, 1),
+    "request-long": request_row("one request at a time, 16 KiB", 5000, 16 << 10, 1),
+    "requests": request_row("100 requests in flight, 64 B", 50_000, 64, 100),
+    "requests-long": request_row("100 requests in flight, 16 KiB", 20_000, 16 << 10, 100),
+    "taking": taking_row("taking 64 B messages, in M a second", 1_500_000, 64),
+    "taking-long": taking_row("taking 16 KiB messages, in M a second", 50_000, 16 << 10),
+    "logging": logging_row("log records of 64 B", 100_000, 64),
+    "logging-long": logging_row("log records of 16 KiB", 20_000, 16 << 10),
     "room": Row(
         "a room of 100, 64 B",
         "M deliveries/s",

@@ -20,6 +20,7 @@ def one_message(hub, sender, cable, now):
     sender.send(b"x", now)
     cable.carry(0, 9999, now)
     hub.take(now)
+    hub.node.incoming.desk.confirm_taken()
     hub.node.incoming.confirm(may_wait_from=now)
     hub.carry_out(now)
     return cable.carry(1, 9999, now)

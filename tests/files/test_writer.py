@@ -1,5 +1,6 @@
 import errno
 import os
+import types
 
 import attrs
 import pytest
@@ -16,8 +17,8 @@ class Sender:
         self.name, self.confirmed = name, []
 
     def batch(self, data):
-        confirm = lambda *_: self.confirmed.append(data)  # noqa: E731
-        return ct.Batch(self, self.name, records.of_lines(data), confirm)
+        receipt = types.SimpleNamespace(confirm_run=lambda *_: self.confirmed.append(data))
+        return ct.Batch(self, self.name, records.of_lines(data), receipt)
 
 
 async def test_a_batch_is_confirmed_only_after_the_file_and_its_folders_are_synced(

@@ -240,10 +240,10 @@ async def test_a_server_that_has_read_of_a_drop_leaves_without_raising(s):
 @scene
 async def test_mistakes_in_a_send_are_named(s):
     a, b = await s.pair()
-    for endpoint, to in [(a, "B"), (b, "A"), (b, a.events(ct.Linked)[0].peer)]:
+    for endpoint, to in [(a, 7), (a, []), (b, "C"), (b, a.events(ct.Linked)[0].peer)]:
         with pytest.raises(ValueError, match="must be a Peer"):
             await endpoint.send("x", to=to)
-    with pytest.raises(TypeError, match="takes bytes"):
+    with pytest.raises(TypeError, match="must be bytes"):
         await b.send_lines("text")
     with pytest.raises(TypeError, match="several"):
         await b.send_batch("text")

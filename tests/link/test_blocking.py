@@ -153,28 +153,28 @@ def test_every_call_after_the_block_says_that_it_is_closed(nobody):
 
 
 PROGRAMS = {
-    "open at exit": "link = block.__enter__(); send(link)",
+    "open at exit": "link = connect(); send(link)",
     "open in a daemon thread": """
 def work():
-    with block as link:
+    with connect() as link:
         send(link); done.set(); threading.Event().wait()
 done = threading.Event(); threading.Thread(target=work, daemon=True).start(); done.wait()
 """,
     "being left in a daemon thread": """
 def work():
-    with block as link:
+    with connect() as link:
         send(link); threading.Timer(0.1, done.set).start()
 done = threading.Event(); threading.Thread(target=work, daemon=True).start(); done.wait()
 print(flush=True)
 """,
     "open in a child of multiprocessing": """
 import multiprocessing
-child = multiprocessing.get_context("fork").Process(target=lambda: send(block.__enter__()))
+child = multiprocessing.get_context("fork").Process(target=lambda: send(connect()))
 child.start(); child.join(); sys.exit(child.exitcode)
 """,
-    "sys.exit": "with block as link:\n    send(link); sys.exit(0)",
+    "sys.exit": "with connect() as link:\n    send(link); sys.exit(0)",
     "fork": """
-with block as link:
+with connect() as link:
     send(link)
     if not os.fork():
         try:
@@ -193,7 +193,8 @@ def test_a_program_that_ends_has_delivered(listen, name):
     opening = f"""
 import os, sys, threading
 from chatterd_trio import blocking
-block = blocking.connect("A@{a.address}", name="B")
+def connect():
+    return blocking.connect("A@{a.address}", name="B")
 def send(link):
     for number in range(1000):
         link.send(str(number))
@@ -214,7 +215,7 @@ def send(link):
 def test_a_link_that_is_open_at_exit_waits_no_longer_than_its_linger(nobody):
     program = f"""
 from chatterd_trio import blocking
-blocking.connect("A@{nobody}", name="B", linger=0.1).__enter__().send("lost")
+blocking.connect("A@{nobody}", name="B", linger=0.1).send("lost")
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=PATIENCE)
     assert b"1 of the messages sent were not confirmed" in result.stderr

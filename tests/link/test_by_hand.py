@@ -56,12 +56,12 @@ async def test_a_batch_behind_single_messages_confirms_only_its_own(s):
 
 
 @scene
-async def test_without_the_option_confirming_a_message_is_an_error(s):
-    a, b = await s.pair()
+async def test_without_the_option_a_message_can_be_confirmed_early(s):
+    a, b = await s.listener(read=False), await s.connector()
     await b.send("x")
+    (await anext(a.messages())).confirm()
     await b.flush()
-    with pytest.raises(RuntimeError, match="manual"):
-        a.events(ct.Message)[0].confirm()
+    assert unconfirmed(b) == 0
 
 
 def test_another_thread_may_confirm():

@@ -268,7 +268,7 @@ async def test_peers_that_come_and_go_cannot_fill_memory(s, monkeypatch, kind):
     monkeypatch.setattr("chatterd_trio.core.incoming._MAX_OVERFILL", 10_000)
     monkeypatch.setattr("chatterd_trio.core.pool._MIN_UNIT", 10_000)
     monkeypatch.setattr("chatterd_trio.core.room._MAX_CHANGES", 10)
-    monkeypatch.setattr("chatterd_trio.core.room._AHEAD_OF_USER", 0)
+    monkeypatch.setattr("chatterd_trio.core.room.AHEAD_OF_USER", 0)
     a = await s.listener(read=False, buffer_bytes=10_000, relay=kind == "presence")
     record = records.of_lines(bytes(3000))
     for number in range(40):

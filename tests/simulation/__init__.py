@@ -6,10 +6,10 @@ import random
 import trio
 import trio.testing
 
-from . import messages, stored, streams
+from . import messages, requests, stored, streams
 from .world import World
 
-STORIES = [*messages.STORIES, *stored.STORIES, *streams.STORIES]
+STORIES = [*messages.STORIES, *stored.STORIES, *streams.STORIES, *requests.STORIES]
 
 
 def simulate(seed, story=None):

@@ -92,7 +92,6 @@ class Receiving:
         self._unpaced += size
 
     def gather(self, size: int) -> None:
-        """So much more of a long line has come. It counts for the pace, so that credit follows."""
         self._unpaced += size
 
     @property

@@ -45,6 +45,11 @@ class Sending:
         return self.queued - self.sent >= _MAX_UNSENT
 
     @property
+    def is_clogged(self) -> bool:
+        """Whether a sender that does not wait for `space` should stop now."""
+        return self.is_full or self.queued - self.arrived >= self._max_kept
+
+    @property
     def sendable(self) -> int:
         return min(self.queued, self._granted - self.returned) - self.sent
 

@@ -8,7 +8,7 @@ of the other's that it has seen. So a channel that is not named was never heard 
 from typing import Final
 
 from ...wire import channels, frames
-from ...wire.channels import Opening
+from ...wire.channels import ChannelKind, Opening
 from ...wire.frames import Piece, ProtocolError
 from .channel import Channel
 from .commons import MIN_KEPT, Commons
@@ -109,6 +109,28 @@ class Trunk:
         if receiving.has_all:
             self.tell(channel)
 
+    def grant_to_finish(self, channel: Channel, unfinished: int, *, is_idle: bool) -> None:
+        """For a channel whose bytes are of use only in whole lines or requests.
+
+        It `is_idle` if the user has none of them, so that waiting would free nothing.
+        """
+        self.grant(channel, unfinished=unfinished)
+        is_stuck = self.is_connected and is_idle and not channel.receiving.credit
+        if is_stuck and unfinished and self._commons.ask_overdraft(channel):
+            self.grant(channel, unfinished=unfinished, overdraw=True)
+
+    def gather(self, channel: Channel, size: int, now: float) -> None:
+        """So much more of a long one has come. It counts for the pace, so that credit follows."""
+        channel.receiving.gather(size)
+        channel.receiving.note_pace(now, self.round_trip, self._commons)
+
+    def discard(self, channel: Channel, unfinished: int) -> None:
+        """It has failed, so its last line or request will never be whole."""
+        channel.receiving.stop()
+        channel.receiving.deal(unfinished)
+        channel.receiving.lose_credit(self._commons)
+        self._commons.end_overdraft(channel)
+
     def stop(self, channel: Channel) -> None:
         """Read no more of it."""
         if not channel.receiving.has_all:
@@ -142,7 +164,7 @@ class Trunk:
     def _add(self, number: int, opening: Opening) -> Channel:
         max_kept = max(self._commons.terms.max_buffer_bytes, MIN_KEPT)
         self._channels[number] = channel = Channel(number, opening, max_kept)
-        self._commons.count_stream(not opening.origin)
+        self._commons.count_stream(opening.kind is ChannelKind.STREAM)
         return channel
 
     def _remove(self, channel: Channel, *, keep_last_words: bool = False) -> None:
@@ -153,7 +175,7 @@ class Trunk:
             self._unopened.pop(channel, None)
             self._ready.pop(channel, None)
         channel.receiving.lose_credit(self._commons)
-        self._commons.count_stream(-(not channel.opening.origin))
+        self._commons.count_stream(-(channel.opening.kind is ChannelKind.STREAM))
         self._commons.stir(channel)
         self._review()
 
@@ -209,7 +231,7 @@ class Trunk:
         if len(self._resets) > _MAX_UNTOLD_RESETS:
             raise ProtocolError("it opens channels, and reads no answers")
         self._last_theirs = number
-        channel = self._add(number, opening or Opening(""))
+        channel = self._add(number, opening or Opening(ChannelKind.CANCEL))
         if opening is None:
             self.reset(channel, "that kind of channel is not known")
         return channel if opening else None

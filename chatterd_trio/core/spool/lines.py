@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from ...wire.channels import FIRST_CREDIT, Opening
+from ...wire.channels import FIRST_CREDIT, ChannelKind, Opening
 from ..channels.channel import Channel
 from ..link import Link
 from ..sources import MAX_SOURCES
@@ -124,7 +124,9 @@ class Lines:
                 return
             assert cursor.head is not None
             first = cursor.head.record
-            opening = Opening(source, first.origin, first.number + cursor.next.within)
+            opening = Opening(
+                ChannelKind.LINES, source, first.origin, first.number + cursor.next.within
+            )
             if channel is None or not _goes_on(channel, opening):
                 if route.is_flying:
                     return

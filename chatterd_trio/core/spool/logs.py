@@ -1,5 +1,6 @@
 """All the logs in a store, and what has changed in them since it was last written."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ class Logs:
         self.shared: dict[tuple[Kind, str], StoredLog] = {}
         self.filled: dict[StoredLog, None] = {}  # those that have rows
         self.shelf = Shelf()
+        self.unstored: deque[Row] = deque()
         self.cost = self.unstored_cost = 0
         self.last_order = self.stored_order = contents.last_order
         self._changes = Changes()
@@ -56,7 +58,8 @@ class Logs:
 
     def append(self, log: StoredLog, record: Record, said_by: int = 0) -> None:
         self.last_order += 1
-        self._changes.rows.append(log.append(record, self.last_order, said_by))
+        self._changes.rows.append(row := log.append(record, self.last_order, said_by))
+        self.unstored.append(row)
         self.filled[log] = None
         self.cost += record.cost
         self.unstored_cost += record.cost
@@ -108,6 +111,7 @@ class Logs:
         """Returns the logs that have grown."""
         grown: dict[StoredLog, None] = {}
         for row in rows:
+            self.unstored.popleft()
             self.unstored_cost -= row.record.cost
             self.stored_order = row.order
             if log := self.by_id.get(row.log):

@@ -5,6 +5,7 @@ is all that holds it.
 """
 
 import math
+from collections.abc import Callable
 from typing import Final
 
 from ...wire.control import Feature
@@ -18,7 +19,7 @@ from ..members import Members
 from ..terms import Terms
 from .changes import Contents, Row
 from .logs import Logs
-from .reader import Reader
+from .reader import MESSAGES, Reader
 from .readers import Readers, is_current
 from .shelf import Key
 from .stored_log import Kind, StoredLog
@@ -113,9 +114,29 @@ class Spool:
             if reader := self.readers.by_id.get(number):
                 self._due[reader] = None
 
+    def take_private(self, link: Link, read: Callable[[int, int, int], list[Row]]) -> list[Record]:
+        """Let go of what is for that peer alone, and return it. `read` is the store's."""
+        if (reader := self.readers.by_link.get(link)) is None:
+            return []
+        self._confirm(reader)
+        cursors = [each for each in reader.cursors() if each.log.kind is Kind.PRIVATE]
+        rows: list[Row] = []
+        for log, (at, within) in ((each.log, each.confirmed) for each in cursors):
+            stored = read(log.id, at.number, log.cost)[: log.stored.number - at.number]
+            if own := stored + [row for row in self.logs.unstored if row.log == log.id]:
+                rows += own[0]._replace(record=own[0].record.after(within)), *own[1:]
+        for cursor in cursors:
+            self.readers.remove_cursor(reader, cursor)
+            self.logs.delete(cursor.log)
+        reader.count_private()
+        if rows and reader.routes[MESSAGES].is_flying:
+            self._members.drop(link, DropReason.LEFT)  # so that its window is filled anew
+        self._agenda.relieve(None)
+        return [row.record for row in sorted(rows, key=lambda row: row.order)]
+
     # Links
 
-    def attend(self, channel: Channel) -> None:
+    def attend(self, channel: Channel, now: float) -> None:
         """Something has happened to a channel that we have opened for lines."""
         if reader := self._channels.get(channel):
             self._due[reader] = None

@@ -12,10 +12,10 @@ import xxhash
 from ...api.endpoint import Endpoint
 from ...api.errors import StreamError
 from ...api.stream import Stream
+from ...runtime.nurseries import plain_nursery
 from ...runtime.threads import in_thread
 from ...store.folders import make_folder, sync_folder
 from ..paths import PathTemplate
-from ..scope import plain_nursery
 from .exchange import (
     ANSWER,
     CHECK_STEP,

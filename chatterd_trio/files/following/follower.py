@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Final, Self
 
 import trio
 
+from ...runtime.nurseries import plain_nursery
 from ...runtime.threads import in_thread
-from ..scope import plain_nursery
 from .surroundings import FileNotice
 from .tracker import Harvest, Tracker
 from .watching import Watcher

@@ -1,0 +1,93 @@
+"""Formatted records between the program's threads and the courier's.
+
+Its lock is held only for a few steps that log nothing and wait for nothing. It is reentrant, since
+a signal handler or a finalizer may log within those.
+"""
+
+import contextlib
+import sys
+import threading
+from collections import deque
+from typing import Final
+
+_MAX_BYTES: Final = 2 << 20
+_STEP_BYTES: Final = 64 << 10  # so that even a slow collector frees some well within a wait
+_PER_RECORD: Final = 64
+
+
+def report(text: str) -> None:
+    with contextlib.suppress(OSError, ValueError, AttributeError):  # stderr may be gone
+        sys.stderr.write(f"chatterd-trio: {text}\n")
+
+
+class Tray:
+    def __init__(self, max_wait: float) -> None:
+        self._max_wait = max_wait
+        self._lock = threading.RLock()
+        self._freed = threading.Condition(self._lock)
+        self._records: deque[bytes] = deque()
+        self._size = self._dropped = 0
+        self._is_closed = False
+
+    def put(self, record: bytes, *, may_wait: bool) -> bool | None:
+        """Returns whether the courier must be told, or None if it takes no more."""
+        with self._lock:
+            if self._size >= _MAX_BYTES and may_wait and not self._dropped:
+                self._wait_for_space()
+            if self._is_closed:
+                return None
+            if self._size < _MAX_BYTES:
+                was_empty = not self._records
+                self._add(record)
+                return was_empty
+            self._dropped += 1
+            is_first = self._dropped == 1
+        if is_first:
+            report("the log's collector takes nothing, so records are dropped until it does")
+        return False
+
+    def _add(self, record: bytes) -> None:
+        self._size += len(record) + _PER_RECORD
+        self._records.append(record)
+
+    def _wait_for_space(self) -> None:
+        """While the courier takes anything. Once it has not, nobody waits until it does."""
+        while self._size >= _MAX_BYTES and not (self._dropped or self._is_closed):
+            if not self._freed.wait(self._max_wait):
+                return
+
+    def take(self, space: int) -> list[bytes]:
+        """About that much, or more if it is little."""
+        with self._lock:
+            records, taken = self._records, list[bytes]()
+            if self._size <= space:
+                self._records, self._size = deque(), 0
+                taken += records
+            goal = self._size - max(space, _STEP_BYTES)
+            while self._records and self._size > goal:
+                taken.append(record := self._records.popleft())
+                self._size -= len(record) + _PER_RECORD
+            dropped, self._dropped = self._dropped, 0
+            if dropped:
+                self._add(f"chatterd-trio: {dropped} log records were dropped here".encode())
+            self._freed.notify_all()
+        if dropped:
+            report(f"{dropped} log records were dropped")
+        return taken
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._records
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._freed.notify_all()
+
+    def discard(self) -> int:
+        """Returns how many records that is, with those that were dropped and not yet reported."""
+        with self._lock:
+            count = len(self._records) + self._dropped
+            self._records.clear()
+            self._size = self._dropped = 0
+        return count

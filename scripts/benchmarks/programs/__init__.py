@@ -1,0 +1,1 @@
+"""The ends of each contender, as their documentation would have them."""
