@@ -5,13 +5,14 @@ from .api.endpoint import Endpoint
 from .api.errors import (
     GapError,
     GaveUpError,
+    HandlerError,
     RequestError,
     StreamError,
     UnconfirmedError,
     UnprotectedError,
 )
-from .api.listener import DEFAULT_MAX_PEERS, Listener, listen
-from .api.settings import DEFAULT_KEEP_ABSENT, DEFAULT_SPOOL_BYTES, Options
+from .api.listener import Listener, listen
+from .api.settings import Options
 from .api.stream import Stream
 from .clock_changes import Suspended, WallStepped
 from .core.events import (
@@ -48,10 +49,12 @@ from .core.messages import Batch, Message
 from .core.peer import Peer
 from .core.statistics import PeerStatistics, Statistics
 from .core.streams import MAX_STREAMS
+from .defaults import MAX_PEERS as DEFAULT_MAX_PEERS
 from .runtime.accept import MAX_UNJOINED
 from .store.errors import StateError, StateInUseError
 from .transport.address import Address
-from .transport.keyfiles import KeyFileError
+from .transport.certificates import KeyInfo, describe_key
+from .transport.keyfiles import KeyFileError, KeyKind
 from .transport.keygen import generate_key
 from .transport.tcp import Network
 from .transport.tls import Tls
@@ -61,9 +64,7 @@ from .wire.records import MAX_MESSAGE
 __version__ = "0.1.0"
 
 __all__ = [
-    "DEFAULT_KEEP_ABSENT",
     "DEFAULT_MAX_PEERS",
-    "DEFAULT_SPOOL_BYTES",
     "MAX_MESSAGE",
     "MAX_STREAMS",
     "MAX_UNJOINED",
@@ -84,8 +85,11 @@ __all__ = [
     "GapError",
     "GaveUp",
     "GaveUpError",
+    "HandlerError",
     "Incomplete",
     "KeyFileError",
+    "KeyInfo",
+    "KeyKind",
     "LineBuffer",
     "Linked",
     "Listener",
@@ -121,6 +125,7 @@ __all__ = [
     "Unsupported",
     "WallStepped",
     "connect",
+    "describe_key",
     "generate_key",
     "listen",
     "peek",

@@ -87,14 +87,14 @@ class Scene:
         self.nursery = nursery
         self.network = MemoryNetwork()
 
-    async def listener(self, name="A", *, read=True, **options):
-        block = ct.listen(ADDRESS, name=name, network=self.network, **options)
+    async def listener(self, name="A", *, read=True, address=ADDRESS, **options):
+        block = ct.listen(address, name=name, network=self.network, **options)
         return await self.nursery.start(self._run, block, read)
 
-    async def connector(self, name="B", *, read=True, seed=1, **options):
+    async def connector(self, name="B", *, read=True, seed=1, address=ADDRESS, **options):
         rng = random.Random(seed)
         options = {"network": self.network} | options
-        block = ct.connect(f"A@{ADDRESS}", name=name, rng=rng, **options)
+        block = ct.connect(f"A@{address}", name=name, rng=rng, **options)
         return await self.nursery.start(self._run, block, read)
 
     async def pair(self, **options):
@@ -134,6 +134,38 @@ class Scene:
         self.nursery.start_soon(accept)
 
     settle = staticmethod(trio.testing.wait_all_tasks_blocked)
+
+
+class Meter:
+    """A network for one connector, which notes the time and size of each write either way."""
+
+    def __init__(self, network):
+        self._network = network
+        self.up, self.down = [], []
+
+    async def dial(self, address):
+        stream = await self._network.dial(address)
+        return trio.StapledStream(_Metered(stream, self.up), _Metered(stream, self.down))
+
+    def sent(self, since=-1):
+        return sum(size for time, size in self.up if time > since)
+
+
+class _Metered:
+    def __init__(self, stream, log):
+        self._stream, self._log = stream, log
+
+    def __getattr__(self, name):
+        return getattr(self._stream, name)
+
+    async def send_all(self, data):
+        self._log.append((now(), len(data)))
+        await self._stream.send_all(data)
+
+    async def receive_some(self, max_bytes=None):
+        data = await self._stream.receive_some(max_bytes)
+        self._log.append((now(), len(data)))
+        return data
 
 
 class HandPeer:

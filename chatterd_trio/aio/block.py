@@ -10,7 +10,8 @@ from typing import ParamSpec, Unpack
 import trio
 
 from ..api import connector, listener
-from ..api.lodging import E, Lodging, pose_as
+from ..api.held_block import E, HeldBlock
+from ..api.help_text import pose_as
 from ..api.settings import Options, spell_out_options
 from .guest import hosting_trio, wait_through_cancellation
 
@@ -20,14 +21,14 @@ _Block = contextlib.AbstractAsyncContextManager
 
 @contextlib.asynccontextmanager
 async def _on_asyncio(block: _Block[E]) -> AsyncIterator[E]:
-    loop, lodging = asyncio.get_running_loop(), Lodging(block)
+    loop, held = asyncio.get_running_loop(), HeldBlock(block)
     opened: asyncio.Future[E] = loop.create_future()
     left: asyncio.Future[BaseException | None] = loop.create_future()
 
     async def live() -> None:
         raised = None
         try:
-            raised = await lodging.live(opened.set_result)
+            raised = await held.live(opened.set_result)
         finally:
             left.set_result(raised)
 
@@ -39,15 +40,15 @@ async def _on_asyncio(block: _Block[E]) -> AsyncIterator[E]:
             if opened.done():
                 yield opened.result()
         except (asyncio.CancelledError, GeneratorExit):
-            lodging.cancel()
+            held.cancel()
             raise
         except BaseException as error:
-            lodging.leave(error)
+            held.leave(error)
             raise
         else:
-            lodging.leave(None)
+            held.leave(None)
         finally:
-            await wait_through_cancellation(left, lodging.cancel)
+            await wait_through_cancellation(left, held.cancel)
             if (raised := left.result()) is not None:
                 raise raised
 

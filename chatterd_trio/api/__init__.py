@@ -12,6 +12,6 @@ endpoint              what both can do, each a few lines. The work is done in:
   snapshots             statistics
 state                 the state directory
 lifetime              the block in which an endpoint lives, and the ways out of it
-lodging               that block, for a user who is in no Trio task
+held_block, help_text that block for a user who is in no Trio task, and what `help` says there
 errors                what users are told when it goes wrong
 """

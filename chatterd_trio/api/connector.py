@@ -6,20 +6,21 @@ import math
 import os
 import random
 from collections.abc import AsyncIterator
-from typing import Unpack
+from typing import Final, Unpack
 
 import trio
 
+from .. import defaults
 from ..core.connector_role import why_no_join
 from ..core.events import Connecting
 from ..core.identity import Identity
 from ..core.node import new_connector
-from ..core.statistics import Statistics
-from ..runtime.redial import Dial, Redialler
+from ..runtime.expelling import expel_the_barred
+from ..runtime.redial import Redialler
 from ..runtime.station import Station
 from ..timing import Backoff
-from ..transport.address import parse_peer
-from ..transport.dialling import dial
+from ..transport.address import Address, parse_peer
+from ..transport.dialling import Dialler
 from ..transport.tcp import explain
 from ..wire import frames
 from ..wire.frames import Decoder, ProtocolError
@@ -27,26 +28,41 @@ from .endpoint import Endpoint
 from .lifetime import running
 from .opening import Footing, footing
 from .settings import (
-    DEFAULT_KEEP_ABSENT,
     Options,
     Settings,
     check_seconds,
     check_type,
     spell_out_options,
 )
-from .snapshots import snapshot
+
+_METERED: Final[Options] = {
+    "heartbeat": defaults.METERED_HEARTBEAT,
+    "timeout": defaults.METERED_TIMEOUT,
+    "compress": True,
+}
 
 
 class Connector(Endpoint):
     """What `connect` gives: an endpoint with one link."""
 
     def __init__(
-        self, station: Station, redialler: Redialler, settings: Settings, foot: Footing
+        self,
+        station: Station,
+        redialler: Redialler,
+        settings: Settings,
+        foot: Footing,
+        peer_name: str,
     ) -> None:
         super().__init__(
             station, foot.spool(station), confirms_by_hand=settings.confirm == "manual"
         )
         self._redialler = redialler
+        self._peer_name = peer_name
+
+    @property
+    def peer_name(self) -> str:
+        """The name that `connect` was given for the listener."""
+        return self._peer_name
 
     @property
     def send_space(self) -> int:
@@ -58,8 +74,9 @@ class Connector(Endpoint):
         """End the backoff wait, if there is one."""
         self._redialler.redial_now()
 
-    def statistics(self) -> Statistics:
-        return snapshot(self._station, self._redialler.next_dial_at)
+    @property
+    def _next_dial_at(self) -> float | None:
+        return self._redialler.next_dial_at
 
 
 @spell_out_options
@@ -67,23 +84,27 @@ def connect(
     peer: str,
     *,
     name: str,
-    backoff: float = 0.2,
-    max_backoff: float = 5.0,
+    backoff: float = defaults.BACKOFF,
+    max_backoff: float = defaults.MAX_BACKOFF,
     rng: random.Random | None = None,
     fast_redial: bool = False,
     give_up: float | None = None,
     keep_absent: float | None = None,
     guest: bool = False,
+    metered: bool = False,
     **options: Unpack[Options],
 ) -> contextlib.AbstractAsyncContextManager[Connector]:
     """Keep a link to `peer`, given as NAME@HOST:PORT, for the length of an `async with` block.
 
+    Further addresses may follow, after commas, and are tried in turn. One may be unix:PATH.
+
     The block starts at once, linked or not. Leaving it normally waits for confirmation while there
     is progress, and raises UnconfirmedError after `linger` seconds without. Bad arguments raise
-    ValueError here.
+    ValueError here, and a name that our certificate lacks KeyFileError.
     """
-    peer_name, address = parse_peer(peer)
-    settings = Settings.of(name, address, options)
+    peer_name, addresses = parse_peer(peer)
+    settings = Settings.of(name, addresses, _METERED | options if metered else options)
+    settings.check_own_name()
     check_seconds(backoff=backoff, max_backoff=max_backoff)
     if give_up is not None:
         check_seconds(give_up=give_up)
@@ -94,42 +115,43 @@ def connect(
 
     @contextlib.asynccontextmanager
     async def block() -> AsyncIterator[Connector]:
-        async with footing(settings, settings.terms(guest=guest), dials=True) as foot:
+        async with footing(
+            settings, settings.terms(dials=True, guest=guest, metered=metered), dials=True
+        ) as foot:
             node = new_connector(
                 foot.terms,
                 Identity(os.urandom(32)),
                 trio.current_time(),
                 peer_name=peer_name,
-                fast_redial=fast_redial,
+                fast_redial=fast_redial or metered,
                 is_secure=settings.tls is not None,
-                keep_absent=keep_absent or DEFAULT_KEEP_ABSENT,
+                keep_absent=keep_absent or defaults.KEEP_ABSENT,
                 stored=foot.stored,
             )
-            node.inbox.post(Connecting(peer_name, str(address)))
+            node.inbox.post(Connecting(peer_name, ",".join(map(str, addresses))))
             station = Station(node)
             redialler = Redialler(
                 station,
                 node.role,
-                _dial_with(settings, peer_name),
-                address=str(address),
+                _dialler(settings, peer_name),
                 delays=Backoff(first_ms, max_ms, rng=rng),
                 give_up=give_up or math.inf,
             )
-            connector = Connector(station, redialler, settings, foot)
+            connector = Connector(station, redialler, settings, foot, peer_name)
             watch_clocks = functools.partial(
                 station.watch_clocks, settings.clocks, redialler.redial_now
             )
-            async with running(connector, redialler.run, watch_clocks):
+            expel = functools.partial(expel_the_barred, station, settings.tls)
+            async with running(connector, redialler.run, watch_clocks, expel):
                 yield connector
 
     return block()
 
 
-def _dial_with(settings: Settings, peer_name: str) -> Dial:
-    return functools.partial(
-        dial,
+def _dialler(settings: Settings, peer_name: str) -> Dialler:
+    return Dialler(
         settings.network,
-        settings.address,
+        settings.addresses,
         tls=settings.tls,
         peer_name=peer_name,
         timeout=settings.timeout,
@@ -139,10 +161,20 @@ def _dial_with(settings: Settings, peer_name: str) -> Dial:
 @spell_out_options
 async def peek(peer: str, **options: Unpack[Options]) -> str:
     """Dial `peer` and return the name in its JOIN, without joining. Raises ConnectionError."""
-    peer_name, address = parse_peer(peer)
-    settings = Settings.of(peer_name, address, options)
+    peer_name, addresses = parse_peer(peer)
+    settings = Settings.of(peer_name, addresses, options)
+    dialler, errors = _dialler(settings, peer_name), []
+    for address in dialler.round():
+        try:
+            return await _peek(dialler, address, settings)
+        except ConnectionError as error:
+            errors.append(str(error))
+    raise ConnectionError("; ".join(dict.fromkeys(errors)))
+
+
+async def _peek(dialler: Dialler, address: Address, settings: Settings) -> str:
     decoder, has_hung_up = Decoder(), False
-    async with _dial_with(settings, peer_name)() as (stream, _, _):
+    async with dialler.dial(address) as (stream, _, _):
         try:
             with trio.move_on_after(settings.timeout):
                 async for data in stream:

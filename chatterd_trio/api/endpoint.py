@@ -1,6 +1,6 @@
 """The API that connectors and listeners share."""
 
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import trio
@@ -9,7 +9,7 @@ from ..core.batching import Sendable, cut_between_lines, encode_batch, encode_me
 from ..core.events import Event, Notice
 from ..core.messages import Batch
 from ..core.node import Life
-from ..core.statistics import Statistics
+from ..core.statistics import PeerStatistics, Statistics
 from ..runtime.station import Station
 from ..runtime.trace import is_tracing
 from ..wire.records import MAX_MESSAGE, PER_MESSAGE
@@ -18,7 +18,7 @@ from .flushing import Flusher
 from .jobs import Jobs, OnNotice
 from .receiving import Messages, Receiver
 from .sending import Sender, To
-from .snapshots import snapshot
+from .snapshots import of_peer, snapshot
 from .stream import Stream
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ class Endpoint:
     """One end of any number of links: send on it, and iterate over it for events.
 
     Any number of tasks may send; one at a time may receive or serve. Every call that waits can be
-    cancelled, and then has sent or taken nothing. On a listener, `to` is a Peer or a name, and None
-    means all.
+    cancelled, and then has sent or taken nothing, unless its own text says otherwise. On a
+    listener, `to` is a Peer or a name, and None means all.
     """
 
     def __init__(self, station: Station, spool: "Spool | None", *, confirms_by_hand: bool) -> None:
@@ -49,6 +49,11 @@ class Endpoint:
     def name(self) -> str:
         """Our own name, as peers see it."""
         return self._node.terms.name
+
+    @property
+    def timeout(self) -> float:
+        """The silence after which we take a peer for dead, unless it is metered."""
+        return self._node.terms.timeout
 
     @property
     def spool(self) -> "Spool | None":
@@ -199,21 +204,24 @@ class Endpoint:
         exception goes to the caller. Notices go to `on_notice`. It raises for a loss as `messages`
         does.
         """
-        jobs = Jobs(self._node, handler, concurrency, on_notice)
+        jobs = Jobs(self._station, handler, concurrency, on_notice)
         self._sender.check_process()
         self._receiver.check_free()
         await serving.Server(self._station, jobs, handler, concurrency).run(task_status.started)
 
     # Streams
 
-    async def open_stream(self, name: str, *, to: To = None) -> Stream:
+    async def open_stream(self, name: str, *, to: To = None, compress: bool = False) -> Stream:
         """Open a stream to the service `name` of the peer, which a listener must give as `to`.
 
         That is a Peer or a name, which means the latest peer that is linked under it. It waits
         for a link, and not for an answer: the first bytes go with the opening, and a refusal is a
         StreamError at a later call. If this is cancelled, nothing was opened.
+
+        With `compress`, what we send on it is compressed if the link is. Its size on the wire then
+        gives away any secret that it mixes with a stranger's bytes.
         """
-        return await streaming.open_stream(self._station, self._sender, name, to)
+        return await streaming.open_stream(self._station, self._sender, name, to, compress)
 
     async def serve_streams(
         self,
@@ -231,9 +239,23 @@ class Endpoint:
 
     # The rest
 
-    def statistics(self) -> Statistics:
-        """A snapshot, at a cost that grows with the peers and not with what they are owed."""
-        return snapshot(self._station, None)
+    def statistics(self, *, peers: bool = True) -> Statistics:
+        """A snapshot, at a cost that grows with the peers. With `peers=False` that is small."""
+        return snapshot(self._station, self._next_dial_at, with_peers=peers)
+
+    @property
+    def _next_dial_at(self) -> float | None:
+        return None
+
+    def each_peer(self) -> Iterator[PeerStatistics]:
+        """Each is made when it is taken, so a task can let others run in a long list.
+
+        Unlike `statistics`, it also has peers that were stopped, for which messages are kept.
+        """
+        station = self._station
+        for link in list(self._node.role.known()):
+            yield of_peer(station, link)
+            station.carry_out_soon()  # a spool may have been asked for a row
 
     async def wait_closed(self) -> None:
         """Wait until the endpoint has given up, served its one link, or been abandoned."""

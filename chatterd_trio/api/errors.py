@@ -1,10 +1,17 @@
 """The exceptions of the API."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import trio
 
+from ..core.desk import Desk
 from ..core.events import Gap, GaveUp, Incomplete, Notice, RoomRestarted
+from ..core.inbox import Inbox
 from ..core.losses import Unconfirmed
 from ..core.peer import Peer
+
+E = TypeVar("E", bound=Exception)
 
 
 class UnprotectedError(ValueError):
@@ -29,6 +36,10 @@ class RequestError(Exception):
         return str(self.args[0])
 
 
+class HandlerError(RequestError):
+    """The request's handler raised. The text has that exception's, and the peer goes on serving."""
+
+
 class GapError(Exception):
     """Messages for us were lost, or may have been. `notice` is the event that says so."""
 
@@ -49,8 +60,9 @@ class GaveUpError(ConnectionError):
     """A connector has been without a link for its `give_up` time, and has closed."""
 
 
-def raise_if_loss(notice: Notice) -> None:
-    """For a notice that the user is not going to see."""
+def skip(desk: Desk, notice: Notice, show: Callable[[Notice], object] | None = None) -> None:
+    """For a taker of messages alone. It raises rather than hide a loss."""
+    (show or desk.pass_over)(notice)
     if isinstance(notice, Gap | RoomRestarted | Incomplete):
         raise GapError(notice)
     if isinstance(notice, GaveUp):
@@ -99,9 +111,16 @@ class UnconfirmedError(Exception):
         return type(self), (self.by_peer, self.omitted, self.spooled)
 
 
-def unconfirmed_error(lost: Unconfirmed) -> UnconfirmedError:
+def with_cause(error: E, inbox: Inbox) -> E:
+    """It gets a note if a connector's dials are failing, which only events would say."""
+    if inbox.dial_failure is not None:
+        error.add_note(f"chatterd-trio: the last dial failed: {printable(inbox.dial_failure)}")
+    return error
+
+
+def unconfirmed_error(lost: Unconfirmed, inbox: Inbox) -> UnconfirmedError:
     by_peer = {
         peer: [message for record in records for message in record.messages()]
         for peer, records in lost.by_peer.items()
     }
-    return UnconfirmedError(by_peer, lost.omitted, lost.spooled)
+    return with_cause(UnconfirmedError(by_peer, lost.omitted, lost.spooled), inbox)

@@ -40,7 +40,7 @@ class Flusher:
         lost = flush.conclude()
         station.carry_out_soon()
         if lost is not None:
-            raise unconfirmed_error(lost)
+            raise unconfirmed_error(lost, station.node.inbox)
 
     async def _wait(self, flush: Flush) -> None:
         async with self._line:

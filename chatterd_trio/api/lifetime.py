@@ -88,7 +88,7 @@ async def _leave(station: Station) -> None:
                 lost = lost or Unconfirmed({})
     await station.part()
     if lost is not None:
-        raise unconfirmed_error(lost)
+        raise unconfirmed_error(lost, node.inbox)
     if undelivered:
         raise StreamError(f"{undelivered} bytes of streams that were closed have not arrived")
 

@@ -4,32 +4,32 @@ import contextlib
 import functools
 import os
 from collections.abc import AsyncIterator
-from typing import Final, Unpack
+from typing import Unpack, cast
 
 import trio
 
+from .. import defaults
 from ..core.events import Listening
 from ..core.identity import Identity
 from ..core.listener_role import ListenerRole
-from ..core.node import new_listener
+from ..core.node import Node, new_listener
 from ..core.peer import Peer
+from ..core.taking_back import take_back
 from ..runtime.accept import Acceptor
+from ..runtime.expelling import expel_the_barred
 from ..runtime.station import Station
-from ..transport.address import Address
+from ..transport.address import Address, parse_address
 from .endpoint import Endpoint
 from .lifetime import running
 from .opening import Footing, footing
 from .sending import no_such_peer
 from .settings import (
-    DEFAULT_KEEP_ABSENT,
     Options,
     Settings,
     check_count,
     check_seconds,
     spell_out_options,
 )
-
-DEFAULT_MAX_PEERS: Final = 16384
 
 
 class Listener(Endpoint):
@@ -38,7 +38,6 @@ class Listener(Endpoint):
     def __init__(
         self,
         station: Station,
-        role: ListenerRole,
         address: Address,
         settings: Settings,
         foot: Footing,
@@ -46,7 +45,6 @@ class Listener(Endpoint):
         super().__init__(
             station, foot.spool(station), confirms_by_hand=settings.confirm == "manual"
         )
-        self._role = role
         self._address = address
 
     @property
@@ -61,17 +59,11 @@ class Listener(Endpoint):
         these messages or reports them. What a new process of that name has taken over stays there.
         """
         self._sender.check_process()
-        node, now = self._node, self._station.now()
+        read = self._spool._keeper.read if self._spool else None
         try:
-            links = self._role.holders(peer, now)
+            taken = take_back(cast(Node[ListenerRole], self._node), peer, read, self._station.now())
         except (KeyError, TypeError):
             raise no_such_peer(peer) from None
-        node.outgoing.seal(now)
-        taken = node.members.losses.unreported.take(peer)
-        for link in links:
-            spool = self._spool
-            taken += spool._take_private(link) if spool else node.switchboard.take_private(link)
-            self._role.stop_expecting(link)
         self._station.carry_out_soon()
         return [message for record in taken for message in record.messages()]
 
@@ -82,18 +74,20 @@ def listen(
     *,
     name: str,
     relay: bool = False,
-    max_peers: int = DEFAULT_MAX_PEERS,
+    max_peers: int = defaults.MAX_PEERS,
     keep_absent: float | None = None,
     stall: float | None = None,
     **options: Unpack[Options],
 ) -> contextlib.AbstractAsyncContextManager[Listener]:
-    """Take peers on `address`, given as HOST:PORT, for the length of an `async with` block.
+    """Take peers on `address`, HOST:PORT or unix:PATH, for the length of an `async with` block.
 
     Entering it raises OSError if the address cannot be bound. Leaving it normally waits for
     confirmation while there is progress, and raises UnconfirmedError after `linger` seconds
-    without. Bad arguments raise ValueError here.
+    without. Bad arguments raise ValueError here, and a name
+    that our certificate lacks KeyFileError.
     """
-    settings = Settings.of(name, Address.parse(address), options)
+    settings = Settings.of(name, [parse_address(address)], options)
+    settings.check_own_name()
     check_count(max_peers=max_peers)
     if keep_absent is not None:
         check_seconds(keep_absent=keep_absent)
@@ -102,7 +96,7 @@ def listen(
 
     @contextlib.asynccontextmanager
     async def block() -> AsyncIterator[Listener]:
-        terms, expires = settings.terms(stall=stall), keep_absent is not None
+        terms, expires = settings.terms(dials=False, stall=stall), keep_absent is not None
         async with footing(settings, terms, dials=False, lets_absent_go=expires) as foot:
             node = new_listener(
                 foot.terms,
@@ -110,16 +104,17 @@ def listen(
                 trio.current_time(),
                 relay=relay,
                 max_peers=max_peers,
-                keep_absent=keep_absent or DEFAULT_KEEP_ABSENT,
+                keep_absent=keep_absent or defaults.KEEP_ABSENT,
                 stored=foot.stored,
             )
             station = Station(node)
-            with contextlib.closing(await settings.network.bind(settings.address)) as port:
+            with contextlib.closing(await settings.network.bind(settings.addresses[0])) as port:
                 node.inbox.post(Listening(str(port.address)))
-                listener = Listener(station, node.role, port.address, settings, foot)
+                listener = Listener(station, port.address, settings, foot)
                 accept = Acceptor(station, port, settings.tls).run
                 watch = functools.partial(station.watch_clocks, settings.clocks, lambda: None)
-                async with running(listener, accept, watch):
+                expel = functools.partial(expel_the_barred, station, settings.tls)
+                async with running(listener, accept, watch, expel):
                     yield listener
 
     return block()

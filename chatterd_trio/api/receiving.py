@@ -10,7 +10,7 @@ from ..core.inbox import BATCH_EVENTS
 from ..core.messages import Batch, Message
 from ..core.node import Life
 from ..runtime.station import Station
-from .errors import raise_if_loss
+from .errors import skip
 
 
 class Receiver:
@@ -34,21 +34,20 @@ class Receiver:
             if (message := desk.step()) is not None:
                 return message
         while True:
-            await self._wait_for_papers(end, 1)
+            await self._fill_desk(end, 1)
             event: Event | None = desk.take()
             if type(event) is Message or (event is not None and not only_messages):
                 return event
             if event is not None and not isinstance(event, Message):
-                desk.pass_over(event)
-                raise_if_loss(event)
+                skip(desk, event)
 
     async def next_batches(self) -> list[Batch | Notice]:
         while True:
-            await self._wait_for_papers(trio.EndOfChannel, BATCH_EVENTS)
+            await self._fill_desk(trio.EndOfChannel, BATCH_EVENTS)
             if events := self._desk.take_batches():
                 return events
 
-    async def _wait_for_papers(self, end: type[Exception], most: int) -> None:
+    async def _fill_desk(self, end: type[Exception], most: int) -> None:
         station, node, desk, turn = self._station, self._node, self._desk, self._turn
         self._check_process()
         self.check_free()

@@ -4,12 +4,12 @@ from typing import Final
 
 from ..core.requests.calling import Call, Outcome, Waiter
 from ..runtime.station import Station
-from .errors import RequestError, printable
+from ..wire.requests import LONGEST_REASON
+from .errors import HandlerError, RequestError, printable
 from .reaching import UnreachableError, find, reach
 from .sending import Sender, To
 
 _DONE: Final = Outcome.DONE  # an enum's members are slow to look up
-_LONGEST_REASON: Final = 4096
 
 
 async def request(station: Station, sender: Sender, body: bytes, to: To) -> bytes:
@@ -53,9 +53,9 @@ def answer_of(call: Call) -> bytes | None:
 
 
 def _error(call: Call, name: str) -> RequestError:
-    why = printable(call.body[:_LONGEST_REASON].decode(errors="replace"))
+    why = printable(call.body[:LONGEST_REASON].decode(errors="replace"))
     if call.outcome is Outcome.FAILED:
-        return RequestError(f"the request failed at {name}: {why}")
+        return HandlerError(f"the request failed at {name}: {why}")
     if call.outcome is Outcome.REFUSED:
         return RequestError(f"{name} refused the request: {why}", False)
     return RequestError(f"the request may have run, but {name} will not answer: {why}")

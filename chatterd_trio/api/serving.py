@@ -7,10 +7,9 @@ handlers that never wait cost the same at any concurrency.
 from collections.abc import Awaitable, Callable
 from typing import Final
 
-from ..core.messages import Message
+from ..core.messages import Message, Receipt
 from ..core.node import Life
-from ..core.requests.request import Request
-from ..runtime.host import Alarm, Scope, Start
+from ..runtime.host import Scope, Start, TaskWakeup
 from ..runtime.station import Station
 from .jobs import Jobs
 
@@ -29,9 +28,9 @@ class Server:
         self._jobs = jobs
         self._handler = handler
         self._limit = concurrency
-        self._idle: list[Alarm] = []
+        self._idle: list[TaskWakeup] = []
         self._workers = self._busy = self._called = 0  # the last have been woken, and not yet run
-        self._scopes: dict[Request, Scope] = {}
+        self._scopes: dict[Receipt, Scope] = {}
         self._done = station.host.new_wakeup()
         self._is_stopping = False
 
@@ -85,7 +84,7 @@ class Server:
         finally:
             self._is_stopping = True  # which a worker's exception is about to bring anyway
 
-    async def _do_jobs(self, scope: Scope, wakeup: Alarm) -> None:
+    async def _do_jobs(self, scope: Scope, wakeup: TaskWakeup) -> None:
         station, jobs, desk, handler = self._station, self._jobs, self._desk, self._handler
         turn, inbox = station.turn, self._node.inbox
         await turn.checkpoint()
@@ -101,26 +100,19 @@ class Server:
                 self._call(min(waiting, busy + 1) - self._called)
             receipt = message.receipt
             try:
-                if not isinstance(receipt, Request):
-                    await handler(message)
-                    receipt.confirm(message.number)
-                else:
+                if receipt.is_request:
                     self._scopes[receipt] = scope
-                    try:
-                        result = await handler(message)
-                    finally:
-                        del self._scopes[receipt]
-                    if jobs.answer(receipt, result) >= _LARGE_ANSWER:
-                        station.carry_out()
+                if jobs.succeed(message, await handler(message)) >= _LARGE_ANSWER:
+                    station.carry_out()
             except BaseException as error:
-                station.carry_out_soon()
                 self._fail(message, error)
             finally:
                 self._busy -= 1
+                if receipt.is_request:
+                    del self._scopes[receipt]
             if scope.cancel_called:
-                return station.carry_out_soon()
+                return
             if turn.clock() >= turn.ends:
-                station.carry_out_soon()
                 turn.expire()
             await turn.checkpoint()
 
@@ -132,7 +124,7 @@ class Server:
         if not self._jobs.fail(message, error):
             raise error
 
-    async def _rest(self, wakeup: Alarm) -> None:
+    async def _rest(self, wakeup: TaskWakeup) -> None:
         station, node = self._station, self._node
         if node.answering.answers:
             station.carry_out_send(station.now())

@@ -4,13 +4,16 @@ import inspect
 import math
 import numbers
 import os
+import time
 from collections.abc import Callable
 from typing import Any, Final, Literal, Self, TypedDict, TypeVar
 
 import attrs
+import trio
 
+from .. import defaults
 from ..core.terms import Terms
-from ..timing import Clocks
+from ..timing import Clocks, is_virtual_time
 from ..transport.address import Address
 from ..transport.tcp import Network, TcpNetwork
 from ..transport.tls import Tls
@@ -21,11 +24,6 @@ from .errors import UnprotectedError
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 _TCP: Final = TcpNetwork()
-_BUFFER_BYTES: Final = 8 << 20
-_MAX_BUFFER_BYTES: Final = 64 << 20
-_STALL_TIMEOUTS: Final = 10
-DEFAULT_SPOOL_BYTES: Final = 1 << 30
-DEFAULT_KEEP_ABSENT: Final = 3600.0
 
 
 class Options(TypedDict, total=False):
@@ -43,6 +41,7 @@ class Options(TypedDict, total=False):
     state: str | os.PathLike[str] | None
     spool_bytes: int
     exactly_once: bool
+    compress: bool
     tls: Tls | None
     plaintext: bool
     network: Network
@@ -73,10 +72,10 @@ def check_type(kind: type, what: str, **values: object) -> None:
 @attrs.frozen(kw_only=True, eq=False)
 class Settings:
     name: str
-    address: Address
-    heartbeat: float = 1.0
-    timeout: float = 3.0
-    linger: float = 10.0
+    addresses: list[Address]
+    heartbeat: float = defaults.HEARTBEAT
+    timeout: float = defaults.TIMEOUT
+    linger: float = defaults.LINGER
     buffer_bytes: int | None = None
     message: str | None = None
     confirm: Literal["auto", "manual"] = "auto"
@@ -84,18 +83,20 @@ class Settings:
     will_finish: bool = False
     raw: bool = False
     state: str | os.PathLike[str] | None = None
-    spool_bytes: int = DEFAULT_SPOOL_BYTES
+    spool_bytes: int = defaults.SPOOL_BYTES
     exactly_once: bool = False
+    compress: bool = False
     tls: Tls | None = None
     plaintext: bool = False
     network: Network = _TCP
     clocks: Clocks | None = None
 
     @classmethod
-    def of(cls, name: str, address: Address, options: Options) -> Self:
+    def of(cls, name: str, addresses: list[Address], options: Options) -> Self:
         if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"no such option for this role: {', '.join(sorted(unknown))}")
-        return cls(name=name, address=address, **options)
+            hint = " (for a key file, pass tls=Tls.from_key(FILE))" * ("key" in unknown)
+            raise TypeError(f"no such option for this role: {', '.join(sorted(unknown))}{hint}")
+        return cls(name=name, addresses=addresses, **options)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.name, str):
@@ -123,21 +124,33 @@ class Settings:
             raise ValueError(f"network must be a Network, not {self.network!r}")
         if self.tls and self.plaintext:
             raise ValueError("TLS and plaintext exclude each other")
-        exposed = isinstance(self.network, TcpNetwork) and not self.address.is_loopback
-        if exposed and not (self.tls or self.plaintext):
+        exposed = [each for each in self.addresses if not each.is_loopback]
+        if exposed and isinstance(self.network, TcpNetwork) and not (self.tls or self.plaintext):
             raise UnprotectedError(
-                f"{self.address} is not a loopback address: pass tls=Tls.from_key(FILE) to protect"
+                f"{exposed[0]} is not a loopback address: pass tls=Tls.from_key(FILE) to protect"
                 " the link, or plaintext=True to do without"
             )
 
-    def terms(self, *, stall: float | None = None, guest: bool = False) -> Terms:
-        features = Feature.TAGS | Feature.CHANNELS
+    def check_own_name(self) -> None:
+        """Raises KeyFileError."""
+        if self.tls is not None:
+            self.tls.check_own_name(self.name)
+
+    def terms(
+        self, *, dials: bool, stall: float | None = None, guest: bool = False, metered: bool = False
+    ) -> Terms:
+        if not trio.lowlevel.in_trio_task():
+            raise RuntimeError("this is not a Trio task: use chatterd_trio.aio or .blocking")
+        features = Feature.TAGS | Feature.CHANNELS | Feature.UNPACKS | Feature.REPORTS
         for feature, is_set in (
             (Feature.ONCE, self.once),
             (Feature.WILL_FINISH, self.will_finish),
             (Feature.RAW, self.raw),
             (Feature.EXACTLY_ONCE, self.exactly_once),
             (Feature.GUEST, guest),
+            (Feature.WANTS_PACKED, self.compress),
+            (Feature.GRANTS, not dials),
+            (Feature.METERED, metered),
         ):
             features |= feature if is_set else Feature.NONE
         return Terms(
@@ -145,21 +158,23 @@ class Settings:
             heartbeat=self.heartbeat,
             timeout=self.timeout,
             linger=self.linger,
-            stall=stall or _STALL_TIMEOUTS * self.timeout,
-            buffer_bytes=int(self.buffer_bytes or _BUFFER_BYTES),
-            max_buffer_bytes=int(self.buffer_bytes or _MAX_BUFFER_BYTES),
+            stall=stall or defaults.STALL_TIMEOUTS * self.timeout,
+            buffer_bytes=int(self.buffer_bytes or defaults.BUFFER_BYTES),
+            max_buffer_bytes=int(self.buffer_bytes or defaults.MAX_BUFFER_BYTES),
             message=None if self.message is None else to_bytes(self.message),
             features=features,
+            gather=defaults.METERED_GATHER * metered,
+            epoch=0.0 if is_virtual_time() else time.time() - trio.current_time(),
         )
 
 
 def spell_out_options(function: _F) -> _F:
     """For `help`: show each option and its default, in place of `**options`."""
-    signature, defaults = inspect.signature(function), attrs.fields_dict(Settings)
+    signature, fields = inspect.signature(function), attrs.fields_dict(Settings)
     *own, _ = signature.parameters.values()
     options = [
         inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name].default, annotation=kind
+            name, inspect.Parameter.KEYWORD_ONLY, default=fields[name].default, annotation=kind
         )
         for name, kind in Options.__annotations__.items()
     ]

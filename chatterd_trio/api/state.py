@@ -10,7 +10,6 @@ import trio
 
 from ..core.backpressure import Bound
 from ..core.batching import cut_between_lines
-from ..core.link import Link
 from ..core.node import Life
 from ..runtime.keeper import Keeper
 from ..runtime.station import Station
@@ -18,7 +17,6 @@ from ..runtime.threads import in_thread
 from ..store.directory import Opened, open_directory
 from ..wire.channels import check_channel_name
 from ..wire.frames import to_bytes
-from ..wire.records import Record
 
 _AHEAD: Final = 8 << 20
 _CATCH_UP: Final = 0.05
@@ -65,10 +63,6 @@ class Spool:
         """Wait until all that was added, sent and bookmarked is on disk. Raises StateError."""
         await self._station.host.in_trio(self._keeper.sync)
 
-    def _take_private(self, link: Link) -> list[Record]:
-        self._storage.spool.advance(self._station.now())
-        return self._storage.spool.take_private(link, self._keeper.read)
-
     def space(self, source: str | None = None) -> int:
         """Roughly how many bytes may be added now. While there are any, one `add` may be more."""
         pressure = self._storage.backpressure
@@ -80,6 +74,11 @@ class Spool:
     def is_full(self) -> bool:
         """Whether it holds `spool_bytes`, and so takes more only as peers confirm."""
         return self._storage.backpressure.is_full
+
+    @property
+    def failing(self) -> str | None:
+        """Why it cannot be written for now, if so."""
+        return self._keeper.failing
 
     async def wait_for_space(self, sources: Iterable[str | None] = (None,)) -> None:
         """Wait until any of the sources has space, or the endpoint sends no more."""
@@ -130,7 +129,7 @@ class Spool:
                 target = station.node.role.target(None, station.now())
                 outgoing.add(target, [run], len(run), station.now(), lines=True)
             else:
-                outgoing.add_source(source, run)
+                outgoing.add_source(source, run, station.now())
         station.carry_out_soon()
 
 

@@ -22,7 +22,9 @@ Handler = Callable[[Stream], Awaitable[object]]
 _logger: Final = logging.getLogger("chatterd_trio.streams")
 
 
-async def open_stream(station: Station, sender: Sender, name: str, to: To) -> Stream:
+async def open_stream(
+    station: Station, sender: Sender, name: str, to: To, compress: bool
+) -> Stream:
     check_channel_name(name, "a stream's name")
     await station.host.before_effect()
     try:
@@ -31,6 +33,8 @@ async def open_stream(station: Station, sender: Sender, name: str, to: To) -> St
         raise StreamError(str(error)) from None
     if (channel := station.node.streams.open(link, name)) is None:
         raise StreamError(TOO_MANY)
+    if compress:
+        channel.allow_packing()
     station.carry_out_soon()
     stream = Stream(station, link, channel)
     await station.host.after_effect()

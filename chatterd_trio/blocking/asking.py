@@ -11,7 +11,7 @@ from ..runtime.station import Station
 from .crossing import MOMENT, Crossing
 
 
-class Asking:
+class RequestCall:
     __slots__ = ("_body", "_call", "_done", "_is_cancelled", "_sender", "_station", "_to")
 
     def __init__(self, station: Station, sender: Sender, body: bytes, to: To) -> None:

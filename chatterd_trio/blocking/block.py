@@ -11,7 +11,8 @@ import trio
 from anyio.from_thread import start_blocking_portal
 
 from ..api import connector, listener
-from ..api.lodging import E, Lodging, pose_as
+from ..api.held_block import E, HeldBlock
+from ..api.help_text import pose_as
 from ..runtime.exiting import call_at_exit
 from ..runtime.station import Station
 from .endpoint import BlockingConnector, BlockingEndpoint, BlockingListener, Leave
@@ -31,7 +32,7 @@ class _Block(Generic[E, _B]):
         block: contextlib.AbstractAsyncContextManager[E],
         wrap: Callable[[E, trio.Nursery, Leave], _B],
     ) -> None:
-        self._lodging = Lodging(block)
+        self._held = HeldBlock(block)
         self._wrap = wrap
         self._opened: concurrent.futures.Future[_B] = concurrent.futures.Future()
         self._process = os.getpid()
@@ -65,7 +66,7 @@ class _Block(Generic[E, _B]):
 
         def leave() -> None:
             endpoint._add_staged()
-            self._lodging.leave(error)
+            self._held.leave(error)
 
         with self._stack:
             endpoint._stop_sending()
@@ -81,7 +82,7 @@ class _Block(Generic[E, _B]):
 
         async with trio.open_nursery() as calls:
             try:
-                raised = await self._lodging.live(on_open)
+                raised = await self._held.live(on_open)
             finally:
                 if self._opened.done():
                     self._opened.result()._end()

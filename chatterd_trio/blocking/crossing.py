@@ -1,4 +1,4 @@
-"""Calls into the Trio thread. Their deadlines are kept there, so a timeout races with nothing."""
+"""Calls into the Trio thread. One that runs in a task has its deadline there, to be exact."""
 
 import contextlib
 import threading
@@ -8,10 +8,10 @@ from typing import Final, Generic, Protocol, TypeVar
 
 import trio
 
+from ..api.errors import with_cause
 from ..runtime.station import Station
 
 T = TypeVar("T")
-C = TypeVar("C", bound=type)
 
 MOMENT: Final = 0.02  # the Trio thread needs that even for what is there already
 
@@ -20,19 +20,7 @@ def has_left() -> trio.ClosedResourceError:
     return trio.ClosedResourceError("this endpoint has been closed")
 
 
-def with_docs_of(original: type) -> Callable[[C], C]:
-    """For `help`: a method that has no docstring does what its namesake does."""
-
-    def copy_docs(cls: C) -> C:
-        for name, member in vars(cls).items():
-            if not name.startswith("_") and member.__doc__ is None:
-                member.__doc__ = getattr(original, name).__doc__
-        return cls
-
-    return copy_docs
-
-
-class Errand(Protocol):
+class PendingCall(Protocol):
     """Just one of these is called, in the Trio thread."""
 
     def begin(self, nursery: trio.Nursery) -> None: ...
@@ -40,7 +28,7 @@ class Errand(Protocol):
     def refuse(self) -> None: ...
 
 
-class _Call(Generic[T]):
+class _TaskCall(Generic[T]):
     __slots__ = ("_done", "_error", "_function", "_result", "_scope", "_timeout")
     _result: T
 
@@ -62,7 +50,7 @@ class _Call(Generic[T]):
             with self._scope:
                 self._result = await self._function()
             if self._scope.cancelled_caught:
-                self._error = TimeoutError(f"not done within {self._timeout}s")
+                self._error = TimeoutError(f"not done within {self._timeout:.3g}s")
         except Exception as error:
             self._error = error
         except BaseException:
@@ -95,7 +83,7 @@ class Crossing:
         self._nursery = nursery
         self._check_process = check_process
         self._token = trio.lowlevel.current_trio_token()
-        self._waiting: deque[Errand] = deque()
+        self._waiting: deque[PendingCall] = deque()
         self.is_leaving = self._is_gone = False
 
     # In the callers' threads
@@ -105,23 +93,26 @@ class Crossing:
         if self.is_leaving:
             raise has_left()
 
-    def send(self, errand: Errand) -> None:
+    def send(self, call: PendingCall) -> None:
         self.check()
-        self._waiting.append(errand)
+        self._waiting.append(call)
         self._station.ring()
         if self._is_gone:
             self._refuse_waiting()
 
     def call(self, timeout: float | None, function: Callable[[], Awaitable[T]]) -> T:
         self._check_process()
-        call = _Call(function, timeout)
+        call = _TaskCall(function, timeout)
         try:
             self.send(call)
             call.wait()
         except BaseException:  # from a signal handler
             self.call_later(call.cancel)
             raise
-        return call.result()
+        try:
+            return call.result()
+        except TimeoutError as error:
+            raise with_cause(error, self._station.node.inbox) from None
 
     def call_now(self, function: Callable[[], T]) -> T:
         async def at_once() -> T:

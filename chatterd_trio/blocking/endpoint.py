@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
@@ -11,7 +12,8 @@ import trio
 
 from ..api.connector import Connector
 from ..api.endpoint import Endpoint
-from ..api.errors import raise_if_loss
+from ..api.errors import skip
+from ..api.help_text import with_docs_of
 from ..api.jobs import Jobs, OnNotice
 from ..api.listener import Listener
 from ..api.sending import To
@@ -19,11 +21,11 @@ from ..core.batching import Sendable, encode_batch, encode_message, size_of
 from ..core.events import Event, Notice
 from ..core.messages import Batch, Message
 from ..core.peer import Peer
-from ..core.statistics import Statistics
+from ..core.statistics import PeerStatistics, Statistics
 from ..runtime.trace import is_tracing
 from ..wire.records import PER_MESSAGE
-from .asking import Asking
-from .crossing import Crossing, with_docs_of
+from .asking import RequestCall
+from .crossing import Crossing
 from .fetching import Fetching
 from .staging import Staging
 from .stream import BlockingStream, StreamThreads
@@ -41,8 +43,9 @@ Leave = Callable[[BaseException | None], None]
 class BlockingEndpoint(Generic[_E]):
     """Like `Endpoint`. Any threads may send and request, and one at a time may receive or serve.
 
-    A call that waits takes a `timeout` in seconds; on TimeoutError it has sent or taken nothing.
-    After `close`, or the end of its `with` block, every call raises trio.ClosedResourceError.
+    A call that waits takes a `timeout` in seconds; on TimeoutError it has sent or taken nothing,
+    unless its own text says otherwise. After `close`, or the end of its `with` block, every call
+    raises trio.ClosedResourceError.
     """
 
     def __init__(self, endpoint: _E, nursery: trio.Nursery, leave: Leave) -> None:
@@ -52,7 +55,7 @@ class BlockingEndpoint(Generic[_E]):
         self._sender = endpoint._sender
         self._desk = station.node.incoming.desk
         self._crossing = Crossing(station, nursery, self._sender.check_process)
-        self._staging = Staging(station.node.terms.buffer_bytes // _STAGED_SHARE + 1)
+        self._staging = Staging(station.node.terms.buffer_bytes // _STAGED_SHARE + 1, station.ring)
         self._fetching = Fetching(station)
         self._is_serving = False
         station.tell_arrivals_to(self._fetching)
@@ -61,6 +64,10 @@ class BlockingEndpoint(Generic[_E]):
     @property
     def name(self) -> str:
         return self._endpoint.name
+
+    @property
+    def timeout(self) -> float:
+        return self._endpoint.timeout
 
     # Sending
 
@@ -84,9 +91,7 @@ class BlockingEndpoint(Generic[_E]):
 
     def _send(self, items: list[bytes], size: int, to: To, timeout: float | None) -> None:
         while not is_tracing.get():
-            if self._sender.is_open and (earlier := self._staging.add(items, size, to)) >= 0:
-                if not earlier:
-                    self._station.ring()
+            if self._sender.is_open and self._staging.add(items, size, to):
                 return
             self._crossing.call(timeout, functools.partial(self._renew_allowance, to, size))
 
@@ -106,7 +111,7 @@ class BlockingEndpoint(Generic[_E]):
         the peer leaves or restarts.
         """
         body, start = encode_message(message), time.monotonic()
-        answer = Asking(self._station, self._sender, body, to).ask(self._crossing, timeout)
+        answer = RequestCall(self._station, self._sender, body, to).ask(self._crossing, timeout)
         if answer is not None:
             return answer
         left = timeout and timeout - (time.monotonic() - start)
@@ -127,7 +132,8 @@ class BlockingEndpoint(Generic[_E]):
 
     def receive(self, *, timeout: float | None = None) -> Event:
         desk = self._desk
-        if self._is_serving or self._crossing.is_leaving or self._sender.is_inherited:
+        is_busy = self._is_serving or self._fetching.is_awaited
+        if is_busy or self._crossing.is_leaving or self._sender.is_inherited:
             self._check_free()
         if desk.has_begun and (event := desk.step()) is not None:
             return event
@@ -162,17 +168,16 @@ class BlockingEndpoint(Generic[_E]):
         After an exception it goes on with the next message.
         """
         self._crossing.check()
-        return iter(functools.partial(self._next_message, timeout), None)
+        return map(self._next_message, itertools.repeat(timeout))
 
-    def _next_message(self, timeout: float | None) -> Message | None:
+    def _next_message(self, timeout: float | None) -> Message:
         deadline = None if timeout is None else time.monotonic() + timeout
         try:
             while not isinstance(event := self.receive(timeout=timeout), Message):
-                self._desk.pass_over(event)
-                raise_if_loss(event)
+                skip(self._desk, event)
                 timeout = deadline and deadline - time.monotonic()
         except (trio.EndOfChannel, trio.ClosedResourceError):
-            return None
+            raise StopIteration from None
         return event
 
     def confirm(self, count: int | None = None) -> None:
@@ -188,14 +193,14 @@ class BlockingEndpoint(Generic[_E]):
         for `Endpoint.serve`.
         """
         node, crossing = self._station.node, self._crossing
-        jobs = Jobs(node, handler, concurrency, on_notice)
+        jobs = Jobs(self._station, handler, concurrency, on_notice)
         check_not_async(handler)
         self._check_free()
         self._is_serving = True
         try:
             crossing.call_now(node.begin_serving)
             self._station.ring()
-            Workers(self._station, crossing, self._fetching, jobs, handler, concurrency).run()
+            Workers(crossing, self._fetching, jobs, handler, concurrency).run()
         finally:
             self._is_serving = False
             with contextlib.suppress(trio.ClosedResourceError):
@@ -204,15 +209,17 @@ class BlockingEndpoint(Generic[_E]):
 
     def _check_free(self) -> None:
         self._crossing.check()
-        if self._is_serving:
-            raise trio.BusyResourceError("this endpoint is serving")
+        if self._is_serving or self._fetching.is_awaited:
+            raise trio.BusyResourceError("another thread is receiving on this endpoint, or serving")
 
     # Streams
 
     def open_stream(
-        self, name: str, *, to: To = None, timeout: float | None = None
+        self, name: str, *, to: To = None, compress: bool = False, timeout: float | None = None
     ) -> BlockingStream:
-        stream = self._crossing.call(timeout, lambda: self._endpoint.open_stream(name, to=to))
+        stream = self._crossing.call(
+            timeout, lambda: self._endpoint.open_stream(name, to=to, compress=compress)
+        )
         return BlockingStream(self._crossing, stream)
 
     def serve_streams(self, name: str, handler: Callable[[BlockingStream], object]) -> None:
@@ -232,8 +239,12 @@ class BlockingEndpoint(Generic[_E]):
 
     # The rest
 
-    def statistics(self) -> Statistics:
-        return self._crossing.call_now(self._endpoint.statistics)
+    def statistics(self, *, peers: bool = True) -> Statistics:
+        return self._crossing.call_now(lambda: self._endpoint.statistics(peers=peers))
+
+    def each_peer(self) -> Iterator[PeerStatistics]:
+        """Unlike `statistics`, it also has peers that were stopped, for which messages are kept."""
+        return iter(self._crossing.call_now(lambda: list(self._endpoint.each_peer())))
 
     def wait_closed(self, *, timeout: float | None = None) -> None:
         self._crossing.call(timeout, self._endpoint.wait_closed)
@@ -287,6 +298,10 @@ class BlockingEndpoint(Generic[_E]):
 @with_docs_of(Connector)
 class BlockingConnector(BlockingEndpoint[Connector]):
     """What `blocking.connect` gives: an endpoint with one link."""
+
+    @property
+    def peer_name(self) -> str:
+        return self._endpoint.peer_name
 
     def redial_now(self) -> None:
         self._crossing.call_now(self._endpoint.redial_now)

@@ -5,6 +5,7 @@ import time
 
 import trio
 
+from ..api.errors import with_cause
 from ..core.inbox import BATCH_EVENTS
 from ..core.node import Life
 from ..runtime.station import Station
@@ -17,7 +18,7 @@ class Fetching:
         self._node = station.node
         self._desk = station.node.incoming.desk
         self._signals: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._is_wanted = self._has_ended = False
+        self.is_awaited = self._is_wanted = self._has_ended = False
 
     # In the caller's thread
 
@@ -28,7 +29,7 @@ class Fetching:
             if has_confirmed:
                 self._station.ring()
             return
-        if self._has_ended and not desk.papers:
+        if self._has_ended and not desk.items:
             raise trio.EndOfChannel
         self._is_wanted = True  # before the look, so that one thread or the other sees an arrival
         is_there = node.inbox.size > 0 or node.life >= Life.CLOSED
@@ -36,9 +37,12 @@ class Fetching:
             self._station.ring()
         left = None if deadline is None else max(deadline - time.monotonic(), MOMENT * is_there, 0)
         try:
+            self.is_awaited = True
             self._signals.get(timeout=left)
         except queue.Empty:
-            raise TimeoutError("no event came in time") from None
+            raise with_cause(TimeoutError("no event came in time"), node.inbox) from None
+        finally:
+            self.is_awaited = False
 
     def interrupt(self) -> None:
         self._signals.put(None)

@@ -5,6 +5,7 @@ then sends is added without further checks.
 """
 
 import threading
+from collections.abc import Callable
 
 from ..api.sending import To
 
@@ -12,7 +13,8 @@ from ..api.sending import To
 class Staging:
     """It takes messages for the targets that have had space, up to one allowance for them all."""
 
-    def __init__(self, allowance: int) -> None:
+    def __init__(self, allowance: int, ring: Callable[[], None]) -> None:
+        self._ring = ring
         self._lock = threading.RLock()  # since a signal handler may send too
         self._runs: list[tuple[To, list[bytes]]] = []
         self._targets: set[To] = set()
@@ -20,21 +22,22 @@ class Staging:
         self._allowance = 0
         self.is_closed = False
 
-    def add(self, messages: list[bytes], size: int, to: To) -> int:
-        """Returns how many runs were waiting before, or -1 if there is no allowance for these."""
+    def add(self, messages: list[bytes], size: int, to: To) -> bool:
+        """Returns False if there is no allowance for these."""
         with self._lock:
             runs = self._runs
             if self._allowance <= 0:
-                return -1
+                return False
             if runs and runs[-1][0] is to:
                 runs[-1][1].extend(messages)
                 self._allowance -= size
-                return 1
+                return True
             if not isinstance(to, To) or to not in self._targets:
-                return -1
+                return False
             runs.append((to, messages))
             self._allowance -= size
-            return len(runs) - 1
+        self._ring()
+        return True
 
     def allow(self, to: To) -> None:
         with self._lock:

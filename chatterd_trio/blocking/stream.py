@@ -7,10 +7,11 @@ from typing import Self
 
 import trio
 
+from ..api.help_text import with_docs_of
 from ..api.stream import Stream
 from ..core.peer import Peer
 from ..core.streams import MAX_STREAMS
-from .crossing import Crossing, with_docs_of
+from .crossing import Crossing
 
 
 @with_docs_of(Stream)

@@ -10,8 +10,6 @@ import trio
 
 from ..api.jobs import Jobs
 from ..core.messages import Message
-from ..core.requests.request import Request
-from ..runtime.station import Station
 from .crossing import Crossing
 from .fetching import Fetching
 
@@ -29,14 +27,12 @@ def check_not_async(handler: object) -> None:
 class Workers:
     def __init__(
         self,
-        station: Station,
         crossing: Crossing,
         fetching: Fetching,
         jobs: Jobs,
         handler: Handler,
         concurrency: int,
     ) -> None:
-        self._ring = station.ring
         self._crossing = crossing
         self._fetching = fetching
         self._jobs = jobs
@@ -44,7 +40,8 @@ class Workers:
         self._limit = concurrency
         self._context = contextvars.copy_context()
         self._desk_lock = threading.Lock()  # its holder waits for the next job, and others for it
-        self._threads: list[threading.Thread] = []
+        # Not joins: before Python 3.13, a thread whose join is interrupted counts as ended.
+        self._endings: list[threading.Event] = []
         self._idle: set[int] = set()
         self._errors: list[BaseException] = []
         self._is_stopping = False
@@ -64,8 +61,8 @@ class Workers:
             raise self._errors[0]
 
     def _join(self) -> None:
-        for thread in self._threads:  # which may grow meanwhile
-            thread.join()
+        for ending in self._endings:  # which may grow meanwhile
+            ending.wait()
 
     def _stop(self) -> None:
         self._is_stopping = True
@@ -73,16 +70,17 @@ class Workers:
 
     def _add_thread(self) -> None:
         run = self._context.copy().run
-        thread = threading.Thread(target=run, args=[self._work_among_others], daemon=True)
-        thread.start()
-        self._threads.append(thread)
+        ending = threading.Event()
+        threading.Thread(target=run, args=[self._work_among_others, ending], daemon=True).start()
+        self._endings.append(ending)
 
-    def _work_among_others(self) -> None:
+    def _work_among_others(self, ending: threading.Event) -> None:
         try:
             self._work(self._next_among_others)
         except BaseException as error:
             self._errors.append(error)
         self._stop()
+        ending.set()
 
     def _work(self, next_job: Callable[[], Message | None]) -> None:
         jobs, handler = self._jobs, self._handler
@@ -91,22 +89,17 @@ class Workers:
                 if type(result := handler(message)) is CoroutineType:
                     result.close()
                     raise TypeError(_NOT_ASYNC)
-                if isinstance(receipt := message.receipt, Request):
-                    jobs.answer(receipt, result)
-                    self._ring()
-                else:
-                    receipt.confirm(message.number)
+                jobs.succeed(message, result)
             except BaseException as error:
                 if not jobs.fail(message, error):
                     raise
-                self._ring()
 
     def _next(self) -> Message | None:
         while not (self._is_stopping or self._crossing.is_leaving):
             if (message := self._jobs.take()) is not None:
                 return message
             try:
-                self._fetching.wait(None, has_confirmed=self._jobs.has_answers)
+                self._fetching.wait(None)
             except trio.EndOfChannel:
                 break
         return None
@@ -116,6 +109,6 @@ class Workers:
         with self._desk_lock:
             message = self._next()
             self._idle.remove(us)
-            if message is not None and not self._idle and len(self._threads) < self._limit:
+            if message is not None and not self._idle and len(self._endings) < self._limit:
                 self._add_thread()
         return message

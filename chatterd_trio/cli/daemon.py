@@ -23,6 +23,7 @@ from .. import (
     Tls,
     UnconfirmedError,
     Unsupported,
+    defaults,
 )
 from .failure import Failure, cannot_listen, lines
 from .first_of import first_of
@@ -51,6 +52,9 @@ class Front(Protocol):
 
     async def watch(self) -> None:
         """Whatever else must run until the very end."""
+
+    def output_trouble(self, patience: float) -> str | None:
+        """Why output is failing, or has made no progress for that long."""
 
     async def send_rest(self) -> None:
         """Send what `take_input` held when it was cancelled."""
@@ -120,7 +124,9 @@ class _Daemon:
 
     async def prepare(self, stack: contextlib.AsyncExitStack) -> None:
         args, endpoint, stderr = self._args, self._endpoint, self._stderr
-        wording = Wording(args.name, args.peer.rpartition("@")[0] if args.peer else None)
+        wording = Wording(
+            args.name, endpoint.peer_name if isinstance(endpoint, Connector) else None
+        )
         self._front: Front
         if args.ui:
             from .screen import open_screen
@@ -135,7 +141,11 @@ class _Daemon:
             await ports.bind(stack)
             self._extras.append(ports.run)
         if args.metrics:
-            server = metrics.MetricsServer(endpoint)
+            from .monitoring.health import Health
+            from .monitoring.server import Server
+
+            max_backoff = (args.max_backoff_ms or 0) / 1000 or defaults.MAX_BACKOFF
+            server = Server(endpoint, Health(endpoint, self._front.output_trouble, max_backoff))
             stderr.say(f"metrics at http://{await server.bind(args.metrics)}/metrics")
             self._extras.append(server.run)
         if args.exit_on_eof and os.isatty(2) and not os.isatty(0):
@@ -244,7 +254,7 @@ class _Daemon:
                 self._count_links(+1)
             case Disconnected():
                 self._count_links(-1)
-            case Unsupported(peer) if isinstance(self._endpoint, Connector):
+            case Unsupported(peer, "follow") if isinstance(self._endpoint, Connector):
                 self._problems.append(f"{peer.name} cannot take followed files: upgrade it")
                 self._running.cancel()
             case GaveUp(after) if not self._transfer.is_whole:

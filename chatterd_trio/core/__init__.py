@@ -8,6 +8,7 @@ messages, events              what its user is given
 statistics, peer              and may look at
 switchboard, dialogue         the connections: how they begin and end, and what their frames mean
 session, flow, plain_flow     one connection
+pulse, vitals, reports        its beats and timeout; what is known of it; what we say that we hold
 role, *_role                  what differs between a connector and a listener
 absences, succession, names   a peer that is away, one that has restarted, and one that is to come
 return_wait                   the end of a single link
@@ -19,10 +20,12 @@ streams, sources, requests/   those kinds: connections, the lines of followed fi
 
 The way out:
 outgoing, batching, numbering from sends to records, and their tags
+gathering                     their wait for each other, on a metered link
 spool/                        with a state directory, what keeps them
 members, log, backlog         who is owed what
 audience, backpressure        who is woken for it, and who must wait
 feed, outbox                  one link's part
+taking_back                   the way back, for what one peer has not confirmed
 flush, losses                 waiting for confirmation
 
 The way in:

@@ -24,8 +24,13 @@ class Agenda:
 
     def write_later(self, link: Link, now: float) -> None:
         if not self._later:
-            self.due_at = now + DELAY
+            self.wake_at(now + DELAY)
         self._later[link] = None
+
+    def wake_at(self, at: float) -> None:
+        """Only the earliest counts, so whoever is still waiting then must ask again."""
+        if at < self.due_at:
+            self.due_at = at
 
     def end_delays(self, now: float) -> None:
         for link in self._later:

@@ -16,7 +16,10 @@ _NO_KEY: Final = object()
 
 def encode_message(message: Sendable) -> bytes:
     if not isinstance(message, bytes):
-        message = to_bytes(message) if isinstance(message, str) else bytes(memoryview(message))
+        try:
+            message = to_bytes(message) if isinstance(message, str) else bytes(memoryview(message))
+        except TypeError:
+            raise TypeError(f"a message is text or bytes, not {type(message).__name__}") from None
     if len(message) > MAX_MESSAGE:
         raise ValueError(f"a message of {len(message)} bytes is over the limit of 16 MiB")
     return message
@@ -64,13 +67,14 @@ def cut_between_lines(data: bytes) -> list[bytes]:
 class OpenBatch:
     """Messages, or runs of lines, that are gathering for one target."""
 
-    __slots__ = ("_items", "_key", "_limit", "is_lines", "size", "target")
+    __slots__ = ("_items", "_key", "_limit", "is_lines", "opened_at", "size", "target")
 
     def __init__(self) -> None:
         self._items: list[bytes] = []
         self.is_lines = False
         self._key: object = _NO_KEY
         self._limit = self.size = 0
+        self.opened_at = 0.0
         self.target: Link | None = None
 
     def __len__(self) -> int:
@@ -79,7 +83,11 @@ class OpenBatch:
     def takes(self, target: Link | None, size: int, *, lines: bool) -> bool:
         return target is self.target and lines == self.is_lines and self.size + size <= _BATCH_BYTES
 
-    def add(self, target: Link | None, items: list[bytes], size: int, *, lines: bool) -> None:
+    def add(
+        self, target: Link | None, items: list[bytes], size: int, now: float, *, lines: bool
+    ) -> None:
+        if not self.size:
+            self.opened_at = now
         self.target, self.is_lines = target, lines
         self._items += items
         self.size += size

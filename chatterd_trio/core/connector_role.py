@@ -76,6 +76,8 @@ class ConnectorRole:
     def links(self) -> Iterable[Link]:
         return (self.link,)
 
+    known = links
+
     def target(self, peer: Peer | str | None, now: float) -> Link:
         if not (peer is None or peer in self._peers or peer in (self._name, self.link.peer.name)):
             raise KeyError(peer)
@@ -200,7 +202,7 @@ class ConnectorRole:
         if reason in (Reason.TIMED_OUT, Reason.HUNG_UP):
             detail = why_no_join(has_hung_up=has_hung_up, is_secure=self._is_secure)
         if reason is not Reason.CLOSED:
-            self._inbox.post(DialFailed(detail, timed_out=reason is Reason.TIMED_OUT))
+            self._inbox.post(DialFailed(detail, reason is Reason.TIMED_OUT, address))
 
     def advance(self, now: float) -> None:
         self.is_done |= self._return_wait.has_run_out(self.link, now)

@@ -57,7 +57,7 @@ class Delivery:
         return self.cost if confirmed == self.record.count else 0
 
 
-class Asks:
+class RequestBatch:
     """Requests that came together. Until `hand_over` they count against their channel's credit."""
 
     __slots__ = ("_free", "_size", "link", "messages", "weight")

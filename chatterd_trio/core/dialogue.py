@@ -7,11 +7,11 @@ the JOIN has been read, by which time a chatterd-trio peer is nearly always know
 from typing import Any, Final
 
 from ..wire import frames, records
-from ..wire.control import Feature, Greeting, Resume, Start
+from ..wire.control import Feature, Greeting, Holding, Resume, Start
 from ..wire.frames import ProtocolError, to_text
 from ..wire.records import Record
 from .carriers import Carriers
-from .events import Gap, Incomplete, Midstream, Reason, Resending
+from .events import Gap, Incomplete, Midstream, Reason, Resending, Unsupported
 from .flow import Flow
 from .identity import Identity
 from .inbox import Inbox
@@ -19,12 +19,18 @@ from .incoming import Incoming
 from .link import Link
 from .members import Members
 from .plain_flow import PlainFlow
+from .pulse import agree
+from .reports import Reports
 from .role import IncompleteError, RefusedError, Role
 from .session import Phase, Session
 from .switchboard import Switchboard
 from .terms import Terms
 
 _LONGEST_REASON: Final = 200
+_NEEDS: Final = (
+    (Feature.WANTS_PACKED, Feature.UNPACKS, "compress"),
+    (Feature.METERED, Feature.GRANTS, "metered"),
+)
 
 
 class Dialogue:
@@ -38,7 +44,9 @@ class Dialogue:
         incoming: Incoming,
         inbox: Inbox,
         carriers: Carriers,
+        reports: Reports,
     ) -> None:
+        self._reports = reports
         self._carriers = carriers
         self._terms = terms
         self._own_id = identity.id
@@ -112,10 +120,12 @@ class Dialogue:
         """Decide by the frame after JOIN what kind of peer this is."""
         greeting = Greeting.parse(payload) if kind == frames.GREETING else None
         self._switchboard.touch(session)
+        session.agree(agree(self._terms, greeting))
         if greeting is None:
             link = self._link_of(session, now)
             self._report_repeats(link, self._role.take_plain(link, now))
             session.begin(PlainFlow(link))
+            self._say_what_it_lacks(link)
             self._members.meet(link)
         elif greeting.id == self._own_id:
             raise ProtocolError("it is not a peer: our own greeting came back")
@@ -144,7 +154,12 @@ class Dialogue:
             replaces = announced.peer if announced else None
             switchboard.attach(session, link, resumed=known is not None, replaces=replaces)
         start, repeats = role.resume(link, greeting, theirs, now)
-        session.begin(Flow(link, credit=theirs.credit, now=now))
+        link.vitals.agree(session.timeout)
+        ours, features = self._terms.features, greeting.features
+        packs = Feature.WANTS_PACKED in ours | features and Feature.UNPACKS in ours & features
+        session.begin(Flow(link, credit=theirs.credit, packs=packs, now=now))
+        if known is None:
+            self._say_what_it_lacks(link)
         switchboard.send(session, role.answer(link) + start.encode())
         if not role.dials:
             self._connect_trunk(session, link)
@@ -153,6 +168,12 @@ class Dialogue:
         self._report_repeats(link, repeats)
         self._incoming.settle(link)
         self._members.meet(link)
+        self._reports.tell(session, now)
+
+    def _say_what_it_lacks(self, link: Link) -> None:
+        for ours, theirs, what in _NEEDS:
+            if ours in self._terms.features and theirs not in link.features:
+                self._inbox.post(Unsupported(link.peer, what), link)
 
     def _connect_trunk(self, session: Session, link: Link) -> None:
         """A connector waits for START. A listener that has had its ROLL is so sure of an echo."""
@@ -197,6 +218,8 @@ class Dialogue:
             for payload in payloads:
                 if (freed := flow.confirm(payload, now)) is not None:
                     self._members.note_progress(link, freed, now, flow.path_round_trip)
+            if flow.told_holding and not link.may_hold:
+                self._reports.tell_soon(session, now)
             if flow.their_want > want:
                 link.intake.ask(flow.their_want)
                 self._incoming.settle(link)
@@ -205,6 +228,11 @@ class Dialogue:
                 self._switchboard.touch(session)
         elif kind == frames.BYE:
             self._on_goodbye(session, link, payloads[0], now)
+        elif kind == frames.PACKED:
+            if session.is_open and (data := flow.unpack(payloads)):
+                self._on_exchange(session, flow, frames.DATA, data, now)
+        elif kind == frames.HOLDING:
+            link.vitals.hear(Holding.parse(payloads[-1]), now)
         elif kind > frames.REFUSE and link.trunk.is_connected:
             self._on_channel(link, kind, payloads)
             if link.trunk.has_output:

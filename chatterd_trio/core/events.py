@@ -19,6 +19,7 @@ class Reason(enum.StrEnum):
     PROTOCOL_ERROR = enum.auto()
     REFUSED = enum.auto()  # the listener would not take it
     CLOSED = enum.auto()  # by us
+    REVOKED = enum.auto()  # by us, since a reload of the TLS files has barred it
 
 
 class DropReason(enum.StrEnum):
@@ -90,6 +91,7 @@ class DialFailed:
 
     reason: str
     timed_out: bool = False
+    address: str = attrs.field(default="", eq=False)
 
 
 @attrs.frozen
@@ -218,9 +220,14 @@ class StateWorking:
 
 @attrs.frozen
 class Unsupported:
-    """The peer is too old, or plain, for the lines of followed files. They stay in the spool."""
+    """The peer is too old, or plain, for a `feature`.
+
+    For "follow", the lines of followed files stay in the spool. Without "compress" or "metered" the
+    link works, and costs more.
+    """
 
     peer: Peer
+    feature: str = "follow"
 
 
 Notice = (

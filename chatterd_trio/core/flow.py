@@ -1,12 +1,15 @@
 """One connection's exchange of DATA and CONFIRM between two chatterd-trio peers."""
 
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from ..wire import frames
 from ..wire.control import Start, encode_confirm, parse_confirm
 from ..wire.frames import Piece, ProtocolError
 from ..wire.records import Record
 from .link import Link
+
+if TYPE_CHECKING:
+    from ..wire.packing import Packer, Unpacker
 
 # A record is of use only when it is whole. So on a slow path records are cut into pieces that take
 # about this long, or the receiver would hold them and show nothing for many seconds.
@@ -23,19 +26,27 @@ class Flow:
         "_limit",
         "_link",
         "_origin",
+        "_packer",
+        "_packs",
         "_peer_offset",
         "_piece_size",
         "_sent",
         "_started",
         "_told",
+        "_unpacker",
         "_want",
         "path_round_trip",
         "round_trip",
         "their_want",
+        "told_holding",
     )
 
-    def __init__(self, link: Link, *, credit: int, now: float) -> None:
+    def __init__(self, link: Link, *, credit: int, packs: bool, now: float) -> None:
         self._link = link
+        self._packs = packs
+        self._packer: Packer | None = None  # each takes memory, so it is made when it is needed
+        self._unpacker: Unpacker | None = None
+        self.told_holding: int | None = None
         self._sent = self._arrived = self._want = self.their_want = 0
         self._limit = credit
         self._piece_size = _MIN_PIECE
@@ -56,6 +67,27 @@ class Flow:
         if not self._started:
             raise ProtocolError("it sent DATA before START")
         return self._link.intake.feed(fragments, now, self.path_round_trip)
+
+    def unpack(self, payloads: list[bytes]) -> list[Piece]:
+        if not self._packs:
+            raise ProtocolError("it sent PACKED, which neither side had asked for")
+        if self._unpacker is None:
+            from ..wire.packing import Unpacker
+
+            self._unpacker = Unpacker()
+        trunk = self._link.trunk
+        credit = trunk.credit if trunk.takes_data else self._link.intake.credit
+        return [data] if (data := self._unpacker.unpack(payloads, credit)) else []
+
+    def _pack(self, pieces: list[Piece], size: int, *, after: bytes) -> list[Piece]:
+        if self._packer is None:
+            from ..wire.packing import Packer
+
+            self._packer = Packer()
+        return self._packer.frame(pieces, size, after=after)
+
+    def note_told(self, holding: int) -> None:
+        self.told_holding = holding
 
     def confirm(self, payload: bytes, now: float) -> int | None:
         """Returns the cost that the feed lets go of, or None if the peer has made no progress."""
@@ -119,17 +151,18 @@ class Flow:
                 size = share
             self._sent += size
         news = link.intake.news(self._want)
-        if self._started and (size or probe or news != self._told):
+        if self._started and ((size and not self._packs) or probe or news != self._told):
             self._told = news
             stamp = int((now - self._origin) * 1e6 + 1.5)
             # The echo moves on by the time that we held it, which leaves only the path's delay.
             echo = 0 if self._peer_offset is None else (stamp + self._peer_offset) % (1 << 64)
             control += encode_confirm(*news, stamp, echo)
         pieces: list[Piece] = [control] if control else []
+        frame = self._pack if self._packs else frames.frame_data
         if size:
             control += trunk.select_messages()
-            pieces = frames.frame_data(link.feed.outbox.take(size), size, after=control)
-        return pieces + trunk.next_frames(budget - size) if trunk.has_output else pieces
+            pieces = frame(link.feed.outbox.take(size), size, after=control)
+        return pieces + trunk.next_frames(budget - size, frame) if trunk.has_output else pieces
 
     def forget_want(self) -> None:
         """The stream has jumped, so what we asked for is not what comes next."""

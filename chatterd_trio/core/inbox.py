@@ -6,8 +6,18 @@ comes from each keeps its order.
 
 from typing import Final
 
-from .delivery import Asks, Delivery
-from .events import DialFailed, Dropped, Gap, GaveUp, Incomplete, Notice, Reconnecting, Rejected
+from .delivery import Delivery, RequestBatch
+from .events import (
+    DialFailed,
+    Dropped,
+    Gap,
+    GaveUp,
+    Incomplete,
+    Linked,
+    Notice,
+    Reconnecting,
+    Rejected,
+)
 from .fairness import FairQueue, Lane
 from .link import Link
 
@@ -25,7 +35,7 @@ BATCH_EVENTS: Final = 4096
 # Behind a room the order is fixed, so only this much may wait here ahead of a new speaker.
 AHEAD_OF_USER: Final = 1 << 20
 
-Item = Delivery | Asks | Notice
+Item = Delivery | RequestBatch | Notice
 
 
 class Inbox:
@@ -34,9 +44,10 @@ class Inbox:
         self._has_one_order = has_one_order
         self._own_lane = Lane()
         self._notices = 0
+        self.dial_failure: str | None = None  # the last, unless there has been a link since
         self.size = self.waiting_weight = self.discarded = self.drops = 0
 
-    def put(self, item: Delivery | Asks) -> None:
+    def put(self, item: Delivery | RequestBatch) -> None:
         self.size += 1
         self.waiting_weight += item.weight
         lane = self._own_lane if self._has_one_order else item.link.lane
@@ -44,6 +55,8 @@ class Inbox:
 
     def post(self, notice: Notice, about: Link | None = None) -> None:
         self.drops += isinstance(notice, Dropped)
+        if isinstance(notice, DialFailed | Linked):
+            self.dial_failure = notice.reason if isinstance(notice, DialFailed) else None
         limit = _MAX_RECURRING if isinstance(notice, _RECURRING) else _MAX_NOTICES
         if self._notices >= limit and not isinstance(notice, _NEVER_DISCARDED):
             self.discarded += 1
@@ -60,7 +73,7 @@ class Inbox:
         while self.size and cost < limit and len(items) < most:
             self.size -= 1
             items.append(item := self._queue.pop())
-            if isinstance(item, (Delivery, Asks)):
+            if isinstance(item, (Delivery, RequestBatch)):
                 cost += item.weight
                 if (first := first or item.link) is not item.link:
                     limit = _CROWDED_BATCH_COST
@@ -69,8 +82,8 @@ class Inbox:
         self.waiting_weight -= cost
         return items
 
-    def pop_requests(self) -> list[Asks]:
-        found = [item for item in self._queue if isinstance(item, Asks)]
+    def pop_requests(self) -> list[RequestBatch]:
+        found = [item for item in self._queue if isinstance(item, RequestBatch)]
         self._queue.discard(set(map(id, found)))
         self.size -= len(found)
         self.waiting_weight -= sum(each.weight for each in found)

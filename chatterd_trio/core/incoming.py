@@ -11,7 +11,7 @@ from typing import Final
 from ..wire.control import Feature
 from ..wire.records import Record
 from .agenda import Agenda
-from .delivery import Asks, Dealt, Delivery, Series
+from .delivery import Dealt, Delivery, RequestBatch, Series
 from .desk import Desk
 from .events import DropReason, Midstream
 from .inbox import AHEAD_OF_USER, Inbox
@@ -93,7 +93,7 @@ class Incoming:
         for item in self._inbox.pop_some(most):
             if isinstance(item, Delivery):
                 self.desk.add(self._receipts.hand_over(item, ring))
-            elif isinstance(item, Asks):
+            elif isinstance(item, RequestBatch):
                 self.desk.add(item.messages)
                 has_made_room |= item.hand_over()
             else:

@@ -71,6 +71,10 @@ class Intake:
     def partial(self) -> int:
         return self._assembler.size
 
+    @property
+    def credit(self) -> int:
+        return self.limit - self._arrived
+
     def news(self, want: int) -> tuple[int, int, int, int, int]:
         """The first five fields of a CONFIRM.
 

@@ -16,6 +16,7 @@ from .numbering import Numbering
 from .pace import Pace
 from .peer import Peer
 from .terms import Terms
+from .vitals import Vitals
 
 
 class LinkPhase(enum.Enum):
@@ -59,6 +60,7 @@ class Link:
         "secret",
         "trunk",
         "untagged",
+        "vitals",
     )
 
     def __init__(
@@ -81,6 +83,7 @@ class Link:
         self.lineage: Lineage | None = None  # without a state directory, its id and run 0
         self.features = Feature.NONE
         self.secret, self.peer_secret = secret, NO_SECRET
+        self.vitals = Vitals(terms.timeout)
         self.attempt = 0  # the connector's count of connections, which exposes a stale RESUME
         self.finished = False  # the peer has ended its input
         self.heir: Link | None = None  # the new process that took over from this one
@@ -94,6 +97,13 @@ class Link:
     @property
     def is_owed_alone(self) -> bool:
         return bool(self.feed.private_cost if self.owed_alone is None else self.owed_alone)
+
+    @property
+    def may_hold(self) -> bool:
+        """Anything for the peer. It is quick, for each beat of an idle link."""
+        return self.feed.unconfirmed > 0 or (
+            len(self.trunk) > 0 and self.trunk.has_unconfirmed_lines
+        )
 
     @property
     def last_heir(self) -> "Link":

@@ -57,7 +57,7 @@ class ListenerRole:
         # For sends to peers whose links are gone: who stands in their place, or why nobody does.
         self._gone = weakref.WeakKeyDictionary[Peer, Peer | DropReason]()
         self._absences = Absences(keep_for=keep_absent, max_places=max_peers)
-        self._succession = Succession(members, terms.timeout)
+        self._succession = Succession(members)
         self._names = Names(has_spool=terms.lineage is not None)
         self._only_link: Link | None = None
         self._return_wait = ReturnWait(linger=terms.linger, unfinished=keep_absent)
@@ -67,6 +67,9 @@ class ListenerRole:
 
     def links(self) -> Iterable[Link]:
         return (link for link in self._links.values() if link.phase is not LinkPhase.RETIRED)
+
+    def known(self) -> Iterable[Link]:
+        return (link for link in self._links.values() if link.heir is None)
 
     def target(self, peer: Peer | str | None, now: float) -> Link | None:
         if peer is None:

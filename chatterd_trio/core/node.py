@@ -23,22 +23,26 @@ from .connector_role import ConnectorRole
 from .dialogue import Dialogue
 from .events import Reason
 from .flush import Flush
+from .gathering import Gathering
 from .identity import Identity
 from .inbox import Inbox
 from .incoming import Incoming
 from .listener_role import ListenerRole
 from .members import Members
 from .outgoing import Outgoing
+from .pulse import Pulse
 from .repeats import Repeats
+from .reports import Reports
 from .requests.answering import Answering
 from .requests.calling import Calling
 from .role import Role
 from .room import Room
-from .session import NameCheck, Session
+from .session import Session
 from .sources import Sources
 from .streams import Streams
 from .switchboard import Switchboard
 from .terms import Terms
+from .vitals import NameCheck
 
 if TYPE_CHECKING:
     from .spool.storage import Storage, Stored
@@ -66,6 +70,7 @@ class Parts(NamedTuple):
     backpressure: Backpressure
     commons: Commons[Channel]
     storage: "Storage | None"
+    gathering: Gathering | None
 
     @classmethod
     def of(
@@ -80,18 +85,25 @@ class Parts(NamedTuple):
         agenda, inbox = Agenda(), Inbox(has_one_order=has_one_order)
         commons = Commons[Channel](terms)
         members = Members(commons, inbox, agenda, history_bytes=history_bytes)
+        gathering = Gathering(terms.gather, agenda) if terms.gather else None
         if stored is None:
-            storage, outgoing, repeats = None, Outgoing(members, identity.id), Repeats(None)
+            storage, outgoing, repeats = (
+                None,
+                Outgoing(members, identity.id, gathering),
+                Repeats(None),
+            )
             backpressure = Backpressure(terms, members, outgoing)
         else:
             from .spool.storage import Storage
 
-            shared = terms, identity.id, members, inbox, agenda
+            shared = terms, identity.id, members, inbox, agenda, gathering
             storage = Storage(stored, *shared, has_one_peer=history_bytes is None)
             outgoing, backpressure = storage.outgoing, storage.backpressure
             repeats = storage.repeats
         incoming = Incoming(terms, inbox, agenda, repeats)
-        return cls(agenda, inbox, incoming, members, outgoing, backpressure, commons, storage)
+        return cls(
+            agenda, inbox, incoming, members, outgoing, backpressure, commons, storage, gathering
+        )
 
 
 class Node(Generic[R_co]):
@@ -99,7 +111,7 @@ class Node(Generic[R_co]):
         self.terms = terms
         self.role = role
         self.agenda, self.inbox, self.incoming, self.members = parts[:4]
-        self.outgoing, self.backpressure, self.commons, self.storage = parts[4:]
+        self.outgoing, self.backpressure, self.commons, self.storage, self._gathering = parts[4:]
         self.streams = Streams(self.commons, self.agenda)
         self._sources = Sources(role, self.incoming, self.commons, self.agenda)
         self.calling = Calling(self.agenda)
@@ -110,14 +122,20 @@ class Node(Generic[R_co]):
         )
         shared = parts.members, parts.incoming, parts.inbox
         self.switchboard = Switchboard(terms, role, *shared)
-        self.dialogue = Dialogue(terms, identity, role, self.switchboard, *shared, self._carriers)
-        greeting = Greeting(identity.id, round(terms.timeout * 1000), terms.features, terms.lineage)
+        self.reports = Reports(self.outgoing, self.switchboard, self.agenda)
+        self.dialogue = Dialogue(
+            terms, identity, role, self.switchboard, *shared, self._carriers, self.reports
+        )
+        timeout_ms, heartbeat_ms = round(terms.timeout * 1000), round(terms.heartbeat * 1000)
+        greeting = Greeting(identity.id, timeout_ms, terms.features, terms.lineage, heartbeat_ms)
         self._opening = frames.frame(frames.JOIN, frames.to_bytes(terms.name)) + greeting.encode()
         self.life = Life.OPEN
 
     def open_session(self, address: str, check_name: NameCheck, now: float) -> Session:
         opening = self._opening + self.role.first_frames()
-        session = Session(address, check_name, opening, self.terms.heartbeat, now)
+        session = Session(
+            address, check_name, opening, Pulse(self.terms.heartbeat, self.terms.timeout), now
+        )
         self.switchboard.add(session)
         return session
 
@@ -132,14 +150,16 @@ class Node(Generic[R_co]):
             role.advance(now)
         if role.is_done or self.dialogue.has_given_up:
             self.close(now)
+        if now >= agenda.due_at:
+            agenda.end_delays(now)
         if outgoing.batch.size:
             outgoing.seal_if_awaited(now)
         if self.storage is not None:
             self.storage.spool.advance(now)
+        if self.reports.due:
+            self.reports.advance(now)
         if with_audience and self.members.audience.is_due:
             agenda.write_to_all(self.members.audience.take_due())
-        if now >= agenda.due_at:
-            agenda.end_delays(now)
         if agenda.news or self.switchboard.changed or self.commons.stirred:
             return self.switchboard.take_changed(agenda.take_news()) or (
                 self.advance(now, with_audience=with_audience) if self.commons.stirred else None
@@ -163,6 +183,8 @@ class Node(Generic[R_co]):
     def flush(self, now: float, *, to_end: bool = False) -> Flush:
         """With `to_end`, this declares the end of input."""
         self.outgoing.seal(now)
+        if self._gathering is not None:
+            self._gathering.hurry(now)
         if to_end:
             self.stop_sending()
             self.members.end(now)

@@ -9,13 +9,15 @@ A target is a link, or None for a listener's broadcast.
 from ..wire.records import PER_MESSAGE, Record
 from .batching import OpenBatch
 from .flush import Flush, MemoryFlush, slowest_hearer
+from .gathering import Gathering
 from .link import Link
 from .members import Members
 from .numbering import Numbering
 
 
 class Outgoing:
-    def __init__(self, members: Members, seed: bytes) -> None:
+    def __init__(self, members: Members, seed: bytes, gathering: Gathering | None) -> None:
+        self._gathering = gathering
         self._members = members
         self._broadcasts = Numbering(seed)
         self.batch = OpenBatch()
@@ -28,7 +30,7 @@ class Outgoing:
         batch = self.batch
         if batch.size and not batch.takes(target, size, lines=lines):
             self.seal(now)
-        batch.add(target, items, size, lines=lines)
+        batch.add(target, items, size, now, lines=lines)
         if lines and not items[-1].endswith(b"\n"):
             self.seal(now)
 
@@ -41,7 +43,7 @@ class Outgoing:
             is_awaited = True
         else:
             is_awaited = bool(target.heir or target.feed.dropped_for)
-        if is_awaited:
+        if is_awaited and not (self._gathering and self._gathering.must_wait(self.batch.size, now)):
             self.seal(now)
 
     def seal(self, now: float) -> None:
@@ -51,13 +53,15 @@ class Outgoing:
         (target.numbering if target else self._broadcasts).tag(record)
         self.messages += record.count
         self.bytes += len(record.body)
-        self._hand_on(target, record, now)
+        self._hand_on(target, record, self.batch.opened_at)
+        if self._gathering:
+            self._gathering.note_sent(now)
 
-    def _hand_on(self, target: Link | None, record: Record, now: float) -> None:
+    def _hand_on(self, target: Link | None, record: Record, said_at: float) -> None:
         if target is None:
-            self._members.broadcast(record, now)
+            self._members.broadcast(record, said_at)
         else:
-            self._members.address(target, record, now)
+            self._members.address(target, record, said_at)
 
     def relay(self, record: Record, speaker: Link, now: float) -> None:
         self.seal(now)  # what the listener said earlier goes first
@@ -106,7 +110,10 @@ class Outgoing:
                 size -= oldest.offset_after(feed.outbox.confirmed_of_oldest)
         return messages, size
 
-    def count_owed(self, link: Link) -> int:
-        """What that peer has not confirmed."""
-        is_batched = self.batch.target in (None, link) and not link.feed.dropped_for
-        return link.feed.unconfirmed + len(self.batch) * is_batched
+    def holding(self, link: Link, now: float) -> tuple[int, float | None]:
+        """The messages that the peer has not confirmed, and when the oldest of them was sent."""
+        if self.batch.target in (None, link):
+            self.seal(now)
+        if not (count := link.feed.unconfirmed):
+            return 0, None
+        return count, oldest.at if (oldest := link.feed.oldest) else None

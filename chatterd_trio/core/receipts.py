@@ -17,9 +17,19 @@ from .repeats import Repeats
 
 
 class Marks(Receipt):
-    """One for each message of a delivery."""
+    """One for each message of a delivery, and how many of those the user has been given."""
 
-    __slots__ = ("_marks", "_noted", "_number", "_rest", "_ring", "delivery", "is_noted")
+    __slots__ = (
+        "_given",
+        "_kept",
+        "_marks",
+        "_noted",
+        "_number",
+        "_passing",
+        "_ring",
+        "delivery",
+        "is_noted",
+    )
 
     def __init__(self, delivery: Delivery, noted: "deque[Marks]", ring: Callable[[], None]) -> None:
         self.delivery: Delivery | None = delivery  # until all is confirmed: users keep messages
@@ -27,22 +37,52 @@ class Marks(Receipt):
         self._marks = bytearray(delivery.record.count)
         self._noted = noted
         self._ring = ring
-        self._rest: Iterator[object] | None = None
+        self._given = self._kept = 0
+        self._passing: tuple[int, int, Iterator[object]] | None = None
         self.is_noted = False
 
-    def follow(self, rest: Iterator[object] | None) -> None:
-        """Count all as confirmed but what is left in `rest`, and the last that was drawn from it.
+    # Giving
 
-        So plain iteration spends nothing on each message. With None, it stops where that is now.
+    def open_runs(self) -> list[tuple[int, int]]:
+        """From index to index, those that are neither given nor confirmed."""
+        marks, runs, stop = self._marks, [], self._given
+        while (start := marks.find(0, stop)) >= 0:
+            if (stop := marks.find(1, start)) < 0:
+                stop = len(marks)
+            runs.append((start, stop))
+        return runs
+
+    def give(self, stop: int, rest: Iterator[object] | None) -> None:
+        """Up to that index. With the `rest` of those, each is confirmed when the next is drawn.
+
+        That is worked out from its length, so plain iteration spends nothing on each message.
         """
-        if rest is None:
-            self._catch_up()
-        self._rest = rest
+        if rest is not None:
+            self._passing = stop - operator.length_hint(rest), stop, rest
+        self._given = stop
+
+    def stop_following(self) -> None:
+        self._catch_up()
+        self._passing = None
 
     def _catch_up(self) -> None:
-        if (rest := self._rest) is not None:
-            passed = max(len(self._marks) - operator.length_hint(rest) - 1, 0)
-            self._marks[:passed] = b"\1" * passed
+        if (passing := self._passing) is not None:
+            start, stop, rest = passing
+            if (last := stop - operator.length_hint(rest) - 1) > start:
+                self._marks[start:last] = b"\1" * (last - start)
+
+    def take_back(self, count: int) -> None:
+        self._given -= count
+
+    def keep_place(self) -> None:
+        self._kept = self._given
+
+    def go_back(self) -> None:
+        """To the place that was kept."""
+        self._given = self._kept
+        self.note()  # in case a signal came between a mark and its note
+
+    # Confirming
 
     def confirm(self, number: int) -> None:
         self._marks[number - self._number] = 1
@@ -69,10 +109,10 @@ class Marks(Receipt):
     def review(self) -> Delivery | None:
         self.is_noted = False  # first, so that a mark that comes too late is noted anew
         if (delivery := self.delivery) is not None:
-            if self._rest is not None:
+            if self._passing is not None:
                 self._catch_up()
             if (first_open := self._marks.find(0, delivery.dealt)) < 0:
-                first_open, self.delivery, self._rest = len(self._marks), None, None
+                first_open, self.delivery, self._passing = len(self._marks), None, None
             delivery.deal_up_to(first_open)
         return delivery
 

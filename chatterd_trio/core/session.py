@@ -8,7 +8,6 @@ closed, and the deadline runs on) and to ENDED.
 """
 
 import enum
-from collections.abc import Callable
 from typing import Final
 
 from ..wire import frames
@@ -18,12 +17,14 @@ from .events import Reason
 from .flow import Flow
 from .link import Link
 from .plain_flow import PlainFlow
+from .pulse import Pulse
+from .vitals import NameCheck
 
 PING: Final = frames.frame(frames.PING)
 CLEAN_CLOSE: Final = "it closed the connection"
-_MIN_HEARTBEAT: Final = 0.02
-# An idle link refreshes its round-trip time this often, along with a heartbeat.
+# An idle link refreshes its round-trip time along with a heartbeat, but no more often than this.
 _PROBE_PERIOD: Final = 10.0
+_PROBE_BEATS: Final = 10
 
 
 class Phase(enum.Enum):
@@ -49,7 +50,6 @@ _TRANSITIONS: Final = {
     Phase.ENDED: set(),
 }
 
-NameCheck = Callable[[str], str | None]  # says what is wrong with the name in a JOIN
 Ending = tuple[Reason, str]
 
 
@@ -67,16 +67,18 @@ class Session:
         "flow",
         "greeting",
         "hang_up",
+        "has_exchanged",
         "heard_at",
         "is_open",
         "last_frames_failed",
         "link",
         "name",
         "phase",
+        "timeout",
     )
 
     def __init__(
-        self, address: str, check_name: NameCheck, opening: bytes, heartbeat: float, now: float
+        self, address: str, check_name: NameCheck, opening: bytes, pulse: Pulse, now: float
     ) -> None:
         self.address = address
         self.check_name = check_name
@@ -88,7 +90,9 @@ class Session:
         self.greeting: Greeting | None = None
         self.link: Link | None = None
         self.flow: Flow | PlainFlow | None = None
-        self.beat_period: float | None = heartbeat
+        self.has_exchanged = False  # it has had a flow
+        self.beat_period: float | None = pulse.heartbeat
+        self.timeout = pulse.timeout
         self.hang_up: str | None = None  # how the peer closed
         self.ending: Ending | None = None  # known from PARTING on
         self.last_frames_failed = False  # a reset or the deadline came while it was PARTING
@@ -109,15 +113,16 @@ class Session:
     def greet(self, greeting: Greeting) -> None:
         self._move_to(Phase.GREETED)
         self.greeting = greeting
-        assert self.beat_period is not None
-        self.beat_period = min(self.beat_period, max(greeting.timeout_ms / 3000, _MIN_HEARTBEAT))
+
+    def agree(self, pulse: Pulse) -> None:
+        self.beat_period, self.timeout = pulse
 
     def attach(self, link: Link) -> None:
         self.link = link
 
     def begin(self, flow: Flow | PlainFlow) -> None:
         self._move_to(Phase.CONFIRMING if isinstance(flow, Flow) else Phase.PLAIN)
-        self.flow = flow
+        self.flow, self.has_exchanged = flow, True
 
     def stop_exchange(self) -> None:
         """Nothing more is taken or confirmed, either way."""
@@ -160,10 +165,14 @@ class Session:
 
     def beat(self, now: float, *, can_write: bool) -> bool:
         """Returns whether the caller is to write a bare PING. If not, `next_frames` has one."""
-        has_news = self._has_untold_progress or (self.link and self.link.trunk.wants_beat)
+        link, flow = self.link, self.flow
+        has_news = self._has_untold_progress or (link and link.trunk.wants_beat)
+        if link and type(flow) is Flow and (flow.told_holding or link.may_hold):
+            has_news = True
         if can_write and now < self._probe_at and not has_news:
             return True
-        self._is_ping_due, self._probe_at = True, now + _PROBE_PERIOD
+        self._is_ping_due = True
+        self._probe_at = now + max(_PROBE_PERIOD, _PROBE_BEATS * (self.beat_period or 0))
         return False
 
     @property

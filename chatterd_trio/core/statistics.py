@@ -11,9 +11,19 @@ class PeerStatistics:
 
     peer: Peer
     linked: bool
+    address: str | None  # of its last connection
     round_trip: float | None
     silence: float | None  # how much of the timeout is used up, while linked
+    timeout: float  # which is longer for a metered peer
+    last_heard: float | None  # how long ago
+    reconnects: int  # with the restarts under its name
+    streams: int
     unconfirmed_messages: int
+    unconfirmed_age: float | None  # of the oldest
+    # What it last said that it holds for us, the age of the oldest by now, and how long ago it did.
+    backlog_messages: int | None
+    backlog_age: float | None
+    backlog_reported: float | None
 
 
 @attrs.frozen(kw_only=True, eq=False)

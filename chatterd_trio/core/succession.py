@@ -24,9 +24,8 @@ class _Arrival(NamedTuple):
 
 
 class Succession:
-    def __init__(self, members: Members, timeout: float) -> None:
+    def __init__(self, members: Members) -> None:
         self._members = members
-        self._patience = timeout + _MARGIN
         self._absent: dict[str, dict[Link, None]] = {}  # by name, the latest last
         self._latest: dict[str, _Arrival] = {}
         self._kin: dict[tuple[str, bytes], _Arrival] = {}  # the latest of each name and lineage
@@ -47,7 +46,7 @@ class Succession:
         elif rival is not None and _may_leave_something(rival.link):
             self._members.hold(link, is_held=True)
             self._waiting[rival.link] = _Arrival(link, now)
-            self.due_at = min(self.due_at, now + self._patience)
+            self.due_at = min(self.due_at, now + _patience(rival.link))
         return elder
 
     def leave(self, link: Link, heard_at: float) -> Link | None:
@@ -96,10 +95,10 @@ class Succession:
             return
         self.due_at = math.inf
         for elder, (_, since) in list(self._waiting.items()):
-            if elder.progress_at > since or now >= since + self._patience:
+            if elder.progress_at > since or now >= since + _patience(elder):
                 self._stop_waiting(elder)
             else:
-                self.due_at = min(self.due_at, since + self._patience)
+                self.due_at = min(self.due_at, since + _patience(elder))
 
     def _stop_waiting(self, elder: Link) -> bool:
         if newcomer := self._waiting.pop(elder, None):
@@ -109,7 +108,12 @@ class Succession:
     def _hand_over(self, elder: Link, heir: Link) -> None:
         self.come_back(elder)
         heir.lane.follow(elder.lane)
+        heir.vitals.succeed(elder.vitals)
         self._members.bequeath(elder, heir)
+
+
+def _patience(elder: Link) -> float:
+    return elder.vitals.timeout + _MARGIN
 
 
 def _family(link: Link) -> tuple[str, bytes]:

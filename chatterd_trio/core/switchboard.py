@@ -61,6 +61,7 @@ class Switchboard:
             del self.by_link[announced]
             self._members.disconnect(announced)
         session.attach(link)
+        link.vitals.connect(session.address, session.check_name)
         self.unjoined.pop(session, None)
         self.by_link[link] = session
         self._members.connect(link)
@@ -119,6 +120,20 @@ class Switchboard:
             if not self._role.waits_out_hang_up(session.link, session.heard_at):
                 self.end(session, Reason.HUNG_UP, how, now)
 
+    def expel_if_barred(self, whom: Link | Session, now: float) -> None:
+        """Its streams end. Its messages are kept as for any absent peer, in case of a mistake."""
+        if isinstance(whom, Session):
+            session: Session | None = whom
+            problem = whom.check_name(whom.name or None)
+        else:
+            session = self.by_link.get(whom)
+            check = whom.vitals.check_name
+            problem = check(whom.peer.name) if check else None
+        if problem and session is not None:
+            self.end(session, Reason.REVOKED, problem, now)
+        if problem and (link := whom.link if isinstance(whom, Session) else whom):
+            link.trunk.reset_all("the peer is no longer let in")
+
     def time_out(self, session: Session, now: float) -> None:
         if session.link is not None and session.link.finished and not self._role.dials:
             self.end(session, Reason.FINISHED, "", now)
@@ -155,6 +170,8 @@ class Switchboard:
             return
         is_tidy = session.hang_up is not None and session.decoder.is_between_frames
         del self.by_link[link]
+        if session.has_exchanged:
+            link.vitals.disconnect(session.heard_at)
         self._incoming.close(link, for_good=link.phase in (LinkPhase.GONE, LinkPhase.RETIRED))
         self._members.disconnect(link)
         self.timeouts += reason is Reason.TIMED_OUT

@@ -16,6 +16,8 @@ class Terms(NamedTuple):
     message: bytes | None
     features: Feature
     lineage: Lineage | None = None  # with a state directory
+    gather: float = 0.0  # how long messages may wait for others, on a metered link
+    epoch: float = 0.0  # the wall clock less ours, for times that are stored to be shown
 
     def needs_whole_stream(self, theirs: Feature) -> bool:
         """Whether a peer's stream is of use to us only from its start to its end."""

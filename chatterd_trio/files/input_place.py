@@ -36,9 +36,13 @@ class InputPlace:
 
     def add(self, lines: bytes) -> None:
         """Like `Spool.add`, for the next bytes of the file."""
+        self._spool.add(lines)
+        self.advance(len(lines))
+
+    def advance(self, size: int) -> None:
+        """So many more bytes have been dealt with, by sends since the task last waited."""
         spool = self._spool
-        spool.add(lines)
-        self._added += len(lines)
+        self._added += size
         spool.bookmark(_GROUP, self._key, self._added)
         if len(known := spool.bookmarks(_GROUP)) > _MAX_FILES:
             spool.bookmark(_GROUP, next(iter(known)), None)

@@ -87,6 +87,7 @@ class FileWriter:
         self._failing: dict[bytes, str] = {}
         self._turns = trio.CapacityLimiter(_MAX_OPEN)
         self._progress = trio.lowlevel.ParkingLot()
+        self._progress_at = 0.0
         self._error: FileChangedError | StateError | None = None
         self._post, self._notices = trio.open_memory_channel[WriteFailed | WriteResumed](
             _MAX_NOTICES
@@ -113,6 +114,16 @@ class FileWriter:
         """What is still queued, and so is not confirmed."""
         return [batch for path in self._busy for batch in self._files[path].waiting]
 
+    @property
+    def failing(self) -> list[WriteFailed]:
+        """The files that cannot be written for now."""
+        return [WriteFailed(os.fsdecode(path), reason) for path, reason in self._failing.items()]
+
+    @property
+    def stalled_for(self) -> float:
+        """The seconds for which something has waited, and no write has come to an end."""
+        return trio.current_time() - self._progress_at if self._busy else 0.0
+
     def __aiter__(self) -> Self:
         return self
 
@@ -125,6 +136,8 @@ class FileWriter:
 
     def _queue(self, path: bytes) -> _File:
         file = self._files.get(path) or self._files.setdefault(path, _File())
+        if not self._busy:
+            self._progress_at = trio.current_time()
         if path not in self._busy:
             self._busy.add(path)
             self._nursery.start_soon(self._drain, path, file)
@@ -202,6 +215,7 @@ class FileWriter:
         made.add(path)
 
     def _note(self, path: bytes, reason: str | None) -> None:
+        self._progress_at = trio.current_time()
         self._progress.unpark_all()
         if self._failing.get(path) == reason:
             return

@@ -1,7 +1,6 @@
 """From streams to a target: a TCP address or a Unix socket, which the peer knows only by a name."""
 
 import os
-import socket
 from collections.abc import Collection
 from typing import Final, NamedTuple, Self, cast
 
@@ -18,7 +17,6 @@ from .splice import resetting, splice
 from .troubles import Trouble, Troubles
 
 _DIAL_TIMEOUT: Final = 30.0
-_FULL_QUEUE_RETRY: Final = 0.02
 
 
 class Exposed(NamedTuple):
@@ -56,7 +54,8 @@ async def expose(
     """Join each stream of that name to a new connection to the target, until the endpoint closes.
 
     Whoever may link with the endpoint may reach the target, unless `exposed.peers` limits that. A
-    peer's name is to be trusted only with a PKI. If this is cancelled, its connections are reset.
+    peer's name is to be trusted only if `Tls.checks_names`. If this is cancelled, its connections
+    are reset.
     """
 
     async def serve(stream: Stream) -> None:
@@ -83,16 +82,5 @@ async def _serve(stream: Stream, exposed: Exposed) -> str | None:
 
 
 async def _dial(target: Address | str) -> TcpStream:
-    if isinstance(target, Address):
-        return cast(TcpStream, await first_to_answer(TcpNetwork(), await look_up(target)))
-    sock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-    try:
-        while True:
-            try:
-                sock.connect(target)
-                return TcpStream(sock)
-            except BlockingIOError:  # its queue is full, and nothing will tell when it is not
-                await trio.sleep(_FULL_QUEUE_RETRY)
-    except BaseException:
-        sock.close()
-        raise
+    address = target if isinstance(target, Address) else Address.of_path(target)
+    return cast(TcpStream, (await first_to_answer(TcpNetwork(), await look_up(address)))[0])

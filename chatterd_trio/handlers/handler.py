@@ -16,10 +16,11 @@ from ..api.connector import Connector, connect
 from ..api.settings import check_seconds
 from ..runtime.exiting import call_at_exit
 from ..runtime.trace import is_tracing
-from ..store.errors import StateInUseError
 from ..transport.tls import Tls
 from ..wire.records import MAX_MESSAGE
+from . import termination
 from .courier import Courier
+from .journal import Journal
 from .tray import Tray, report
 
 _handlers: Final["weakref.WeakSet[LinkHandler]"] = weakref.WeakSet()
@@ -27,6 +28,7 @@ _inherited: Final[list[object]] = []  # a child must not close its parent's data
 
 
 def _forget_links() -> None:
+    termination.forget()
     for handler in _handlers:
         handler._forget_link()
 
@@ -56,6 +58,8 @@ class LinkHandler(logging.Handler):
         **options: Any,
     ) -> None:
         check_seconds(max_wait=max_wait)
+        if "give_up" in options:
+            raise TypeError("a LinkHandler never gives up, so it takes no give_up")
         if key is not None:
             options["tls"] = Tls.from_key(key)
         own_name = socket.gethostname() if name is None else name
@@ -81,7 +85,7 @@ class LinkHandler(logging.Handler):
     def _open(self) -> tuple[Tray, Courier]:
         with self._opening:
             if (link := self._link) is None:
-                tray = Tray(self._max_wait)
+                tray = Tray(self._max_wait, self._new_journal())
                 link = tray, Courier(tray, self._open_link, self._state, self._linger)
                 self._link = link
                 try:
@@ -90,9 +94,17 @@ class LinkHandler(logging.Handler):
                     self._link = None
                     raise
                 self._forget_exit = call_at_exit(self.close, only_in_children=self._is_registered)
+                termination.listen()
             return link
 
+    def _new_journal(self) -> Journal | None:
+        with contextlib.suppress(OSError):  # the courier will say what is wrong with the directory
+            return Journal.create(self._state) if self._state else None
+        return None
+
     def _forget_link(self) -> None:
+        if self._link is not None and (journal := self._link[0].journal) is not None:
+            journal.close()
         _inherited.append(self._link)
         self._link, self._opening = None, threading.RLock()
 
@@ -109,20 +121,26 @@ class LinkHandler(logging.Handler):
                 data = self.format(record).encode(errors="backslashreplace")
                 for start in range(0, len(data) or 1, MAX_MESSAGE):
                     self._put(data[start : start + MAX_MESSAGE])
+                if termination.is_under_way:
+                    self._wind_down()
+                else:
+                    termination.listen()
         except RecursionError:
             raise
         except Exception:
             self.handleError(record)
 
     def _put(self, data: bytes) -> None:
-        if (link := self._link) is None and not threading.main_thread().is_alive():
-            return report(f"a log record came too late to be sent: {data.decode(errors='replace')}")
-        tray, courier = link or self._open()
-        must_ring = tray.put(data, may_wait=threading.get_ident() != courier.thread.ident)
-        if must_ring:
-            courier.ring()
-        elif must_ring is None:
-            report(f"a log record came too late to be sent: {data.decode(errors='replace')}")
+        if self._link is not None or threading.main_thread().is_alive():
+            tray, courier = self._link or self._open()
+            if tray.put(data, may_wait=threading.get_ident() != courier.thread.ident):
+                return courier.ring_if_idle()
+        report(f"a log record came too late to be sent: {data.decode(errors='replace')}")
+
+    def _wind_down(self) -> None:
+        """The process may die at any moment now, so nothing is left waiting."""
+        if (link := self._link) is not None and threading.current_thread() is not link[1].thread:
+            link[1].flush_or_say_so(self._max_wait)
 
     def flush(self) -> None:
         """Wait at most `max_wait` until all is confirmed, or with `state` is on disk here."""
@@ -143,11 +161,9 @@ class LinkHandler(logging.Handler):
 
 def _checked(state: Path) -> Path:
     """So that a directory that cannot be used is an error for whoever configures it."""
-    from ..store.directory import open_directory
+    from ..store.directory import check_directory
 
     # Here, since a fork while the courier's thread imports it would leave half of it to the child.
     importlib.import_module("..api.state", __package__)
-
-    with contextlib.suppress(StateInUseError), open_directory(str(state), dials=True):
-        pass
+    check_directory(str(state))
     return state

@@ -10,6 +10,8 @@ import threading
 from collections import deque
 from typing import Final
 
+from .journal import Journal
+
 _MAX_BYTES: Final = 2 << 20
 _STEP_BYTES: Final = 64 << 10  # so that even a slow collector frees some well within a wait
 _PER_RECORD: Final = 64
@@ -21,7 +23,8 @@ def report(text: str) -> None:
 
 
 class Tray:
-    def __init__(self, max_wait: float) -> None:
+    def __init__(self, max_wait: float, journal: Journal | None) -> None:
+        self.journal = journal
         self._max_wait = max_wait
         self._lock = threading.RLock()
         self._freed = threading.Condition(self._lock)
@@ -29,26 +32,27 @@ class Tray:
         self._size = self._dropped = 0
         self._is_closed = False
 
-    def put(self, record: bytes, *, may_wait: bool) -> bool | None:
-        """Returns whether the courier must be told, or None if it takes no more."""
+    def put(self, record: bytes, *, may_wait: bool) -> bool:
+        """It is kept, or dropped and counted. Returns False if the tray has closed."""
         with self._lock:
             if self._size >= _MAX_BYTES and may_wait and not self._dropped:
                 self._wait_for_space()
             if self._is_closed:
-                return None
+                return False
             if self._size < _MAX_BYTES:
-                was_empty = not self._records
                 self._add(record)
-                return was_empty
+                return True
             self._dropped += 1
             is_first = self._dropped == 1
         if is_first:
             report("the log's collector takes nothing, so records are dropped until it does")
-        return False
+        return True
 
     def _add(self, record: bytes) -> None:
         self._size += len(record) + _PER_RECORD
         self._records.append(record)
+        if self.journal is not None:
+            self.journal.append(record)
 
     def _wait_for_space(self) -> None:
         """While the courier takes anything. Once it has not, nobody waits until it does."""
@@ -84,10 +88,6 @@ class Tray:
             self._is_closed = True
             self._freed.notify_all()
 
-    def discard(self) -> int:
-        """Returns how many records that is, with those that were dropped and not yet reported."""
-        with self._lock:
-            count = len(self._records) + self._dropped
-            self._records.clear()
-            self._size = self._dropped = 0
-        return count
+    def count_left(self) -> tuple[int, int]:
+        """Once it is closed: those that it holds, and those dropped and not yet reported."""
+        return len(self._records), self._dropped

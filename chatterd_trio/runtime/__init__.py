@@ -6,6 +6,7 @@ silence      the deadline that declares a peer dead
 heartbeat    the task that makes connections beat
 redial       a connector's task
 accept       a listener's task
+expelling    the task that acts on a reload of the TLS files
 keeper       the task that writes and reads a state directory
 threads      work that blocks
 host         the event loop of the user's tasks, which may have Trio as its guest

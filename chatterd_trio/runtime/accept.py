@@ -1,6 +1,5 @@
 """A listener's task: accept connections, and keep strangers from crowding out peers."""
 
-import functools
 from collections import OrderedDict
 from typing import Final
 
@@ -8,17 +7,17 @@ import trio
 
 from ..core.events import AcceptFailed, Notice, Reason, Rejected
 from ..core.node import Life
+from ..core.vitals import NameCheck
 from ..transport.address import Address
-from ..transport.names import name_problem
+from ..transport.dialling import let_anyone_in
 from ..transport.tcp import Port, explain
-from ..transport.tls import HandshakeError, Tls
+from ..transport.tls import Credentials, HandshakeError, Tls
 from .connection import run_connection
 from .station import Station
 
 MAX_UNJOINED: Final = 1024
 _ACCEPT_RETRY: Final = 0.1
 _QUIET_AFTER_FAILURE: Final = 60.0
-_ANY_NAME: Final = functools.partial(name_problem, certified=None)
 
 
 class Acceptor:
@@ -47,15 +46,14 @@ class Acceptor:
     async def _serve(self, transport: trio.abc.Stream, source: Address) -> None:
         station = self._station
         join_by = station.now() + station.node.terms.timeout
-        stream, check_name = transport, _ANY_NAME
+        stream = transport
+        check_name: NameCheck = let_anyone_in
         self._make_way()
         try:
             if self._tls is not None:
                 if (opened := await self._authenticate(self._tls, stream, source, join_by)) is None:
                     return
-                stream, certified = opened
-                if certified is not None:
-                    check_name = functools.partial(name_problem, certified=certified)
+                stream, check_name = opened[0], opened[1].problem
             if station.node.life < Life.CLOSED:
                 session = station.node.open_session(str(source), check_name, station.now())
                 await run_connection(station, stream, session, join_by=join_by)
@@ -64,11 +62,11 @@ class Acceptor:
 
     async def _authenticate(
         self, tls: Tls, stream: trio.abc.Stream, source: Address, deadline: float
-    ) -> tuple[trio.abc.Stream, frozenset[str] | None] | None:
+    ) -> tuple[trio.abc.Stream, Credentials] | None:
         with trio.move_on_at(deadline) as scope:
             self._handshakes[scope] = None
             try:
-                return await tls.secure(stream, expect=None)
+                return await tls._secure(stream, expect=None)
             except HandshakeError as error:
                 self._post(Rejected(str(source), str(error)))
             finally:

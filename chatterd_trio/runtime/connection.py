@@ -29,7 +29,7 @@ async def run_connection(
     station: Station, stream: trio.abc.Stream, session: Session, *, join_by: float
 ) -> None:
     """Run until the session has ended. The caller closes the stream, forcefully."""
-    silence = Silence(join_by, station.node.terms.timeout)
+    silence = Silence(join_by, session)
     try:
         async with trio.open_nursery() as nursery:
             outlet = Outlet(as_prompt(stream), session, silence, nursery.cancel_scope)

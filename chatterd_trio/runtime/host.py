@@ -26,7 +26,7 @@ class Bell(Protocol):
     def wake(self) -> None: ...
 
 
-class Alarm(Bell, Protocol):
+class TaskWakeup(Bell, Protocol):
     """For one task. `wait` always waits, so the task looks for work first."""
 
     @property
@@ -63,7 +63,7 @@ class Host:
         # A checkpoint in two halves, around an effect that no cancellation may follow.
         self.before_effect = self.check_cancelled
         self.after_effect: Callable[[], Awaitable[None]] = trio.lowlevel.cancel_shielded_checkpoint
-        self.new_wakeup: Callable[[], Alarm] = Wakeup
+        self.new_wakeup: Callable[[], TaskWakeup] = Wakeup
         self.new_scope: Callable[[], Scope] = trio.CancelScope
         self.new_chores: Callable[[Callable[[], None]], Chores] = Chores
 

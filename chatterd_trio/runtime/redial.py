@@ -1,8 +1,4 @@
-"""A connector's task: dial under a deadline, run a connection, back off, and again."""
-
-import contextlib
-import functools
-from collections.abc import Callable
+"""A connector's task: dial each address under a deadline, run a connection, back off, and again."""
 
 import trio
 
@@ -11,12 +7,10 @@ from ..core.events import DialFailed, GaveUp, Notice, Reason, Reconnecting
 from ..core.node import Life
 from ..core.session import Session
 from ..timing import Backoff
-from ..transport.dialling import Dialled
-from ..transport.names import name_problem
+from ..transport.address import Address
+from ..transport.dialling import Dialler
 from .connection import run_connection
 from .station import Station
-
-Dial = Callable[[], contextlib.AbstractAsyncContextManager[Dialled]]
 
 
 class Redialler:
@@ -24,16 +18,14 @@ class Redialler:
         self,
         station: Station,
         role: ConnectorRole,
-        dial: Dial,
+        dialler: Dialler,
         *,
-        address: str,
         delays: Backoff,
         give_up: float,
     ) -> None:
         self._station = station
         self._role = role
-        self._dial = dial
-        self._address = address
+        self._dialler = dialler
         self._delays = delays
         self._give_up = give_up
         self._give_up_at = station.now() + give_up
@@ -60,7 +52,9 @@ class Redialler:
     async def _redial(self) -> None:
         station = self._station
         while station.node.life < Life.CLOSED:
-            await self._attempt()
+            for address in self._dialler.round():
+                if await self._attempt(address) or station.node.life >= Life.CLOSED:
+                    break
             if station.node.life >= Life.CLOSED:
                 return
             delay = self._delays.next_ms() / 1000
@@ -71,23 +65,27 @@ class Redialler:
                 await trio.sleep_forever()
             self.next_dial_at = None
 
-    async def _attempt(self) -> None:
+    async def _attempt(self, address: Address) -> bool:
+        """Returns whether there was a link."""
         station = self._station
         self._session, self._attempt_is_over = None, trio.Event()
         try:
-            async with self._dial() as (stream, certified, join_by):
+            async with self._dialler.dial(address) as (stream, check_name, join_by):
                 if station.node.life >= Life.CLOSED:
-                    return
-                check_name = functools.partial(name_problem, certified=certified)
-                session = station.node.open_session(self._address, check_name, station.now())
+                    return False
+                session = station.node.open_session(str(address), check_name, station.now())
                 self._session = session
                 await run_connection(station, stream, session, join_by=join_by)
             # A full listener's JOIN may come ahead of its refusal, and that is no link.
-            if session.link is not None and session.ending and session.ending[0] != Reason.REFUSED:
-                self._delays.reset()
-                self._give_up_at = station.now() + self._give_up
+            if session.link is None or (session.ending and session.ending[0] is Reason.REFUSED):
+                return False
+            (self._dialler.stay if session.has_exchanged else self._dialler.prefer_another)()
+            self._delays.reset()
+            self._give_up_at = station.now() + self._give_up
+            return True
         except ConnectionError as error:
-            self._post(DialFailed(str(error)))
+            self._post(DialFailed(str(error), address=str(address)))
+            return False
         finally:
             self._session = None
             self._attempt_is_over.set()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import trio
 
 from ..core.second_look import second_look
+from ..core.session import Session
 
 
 class Silence:
@@ -15,12 +16,12 @@ class Silence:
     It is moved when it is half a timeout behind, and `has_run_out` has the last word.
     """
 
-    __slots__ = ("_last_chance", "_scope", "_scope_deadline", "_timeout", "deadline")
+    __slots__ = ("_last_chance", "_scope", "_scope_deadline", "_session", "deadline")
     _scope: trio.CancelScope
 
-    def __init__(self, deadline: float, timeout: float) -> None:
+    def __init__(self, deadline: float, session: Session) -> None:
         self.deadline = self._scope_deadline = deadline
-        self._timeout = timeout
+        self._session = session
         self._last_chance = -math.inf
 
     def watch(self, scope: trio.CancelScope) -> None:
@@ -28,9 +29,9 @@ class Silence:
         self._scope, self._scope_deadline = scope, self.deadline
 
     def hear(self, at: float) -> None:
-        if (deadline := at + self._timeout) > self.deadline:
+        if (deadline := at + self._session.timeout) > self.deadline:
             self.deadline = deadline
-            if 2 * (deadline - self._scope_deadline) > self._timeout:
+            if 2 * (deadline - self._scope_deadline) > self._session.timeout:
                 self._scope.deadline = self._scope_deadline = deadline
 
     def has_run_out(self, now: float, *, may_look_again: bool) -> bool:
@@ -44,7 +45,7 @@ class Silence:
         return False
 
     def used(self, now: float) -> float:
-        return max(self._timeout - (self.deadline - now), 0.0)
+        return max(self._session.timeout - (self.deadline - now), 0.0)
 
     def slept(self, seconds: float, now: float) -> None:
         """Trio's clock stood still in a suspend, and the peer's did not."""
@@ -56,7 +57,7 @@ class Silence:
         try:
             yield
         finally:
-            self._move(trio.current_time() + self._timeout)
+            self._move(trio.current_time() + self._session.timeout)
 
     def _move(self, deadline: float) -> None:
         self.deadline = self._scope_deadline = deadline

@@ -229,6 +229,7 @@ class Station:
             if left := [outlet.session for outlet in outlets if outlet.beat(now)]:
                 for session in left:
                     switchboard.touch(session)
+                    self.node.reports.tell(session, now)
                 self.carry_out()
 
     async def watch_clocks(self, clocks: Clocks | None, after_suspend: Callable[[], None]) -> None:

@@ -34,7 +34,8 @@ CREATE TABLE notes (
 CREATE TABLE rows (
     id INTEGER PRIMARY KEY, log INTEGER NOT NULL,
     number INTEGER NOT NULL, cost INTEGER NOT NULL, messages INTEGER NOT NULL,
-    said_by INTEGER NOT NULL, kind INTEGER NOT NULL, count INTEGER NOT NULL, speaker BLOB NOT NULL,
+    said_at_ms INTEGER NOT NULL, said_by INTEGER NOT NULL,
+    kind INTEGER NOT NULL, count INTEGER NOT NULL, speaker BLOB NOT NULL,
     origin BLOB NOT NULL, first INTEGER NOT NULL, checksum INTEGER NOT NULL, body BLOB NOT NULL,
     UNIQUE (log, number)
 );
@@ -55,7 +56,7 @@ def _checksum(fields: tuple[Any, ...], body: bytes = b"") -> int:
 
 def _flat(row: Row) -> tuple[Any, ...]:
     record = row.record
-    place = row.order, row.log, *row.at, row.said_by
+    place = row.order, row.log, *row.at, round(row.said_at * 1000), row.said_by
     fields = *place, record.kind, record.count, record.speaker, record.origin, record.number
     return *fields, _checksum(fields, record.body), record.body
 
@@ -129,9 +130,9 @@ class Database:
             for *fields, checksum, body in found:
                 if checksum != _checksum(tuple(fields), body):
                     raise ValueError("a record has the wrong checksum")
-                order, _, *at, said_by, kind, count, speaker, origin, first = fields
+                order, _, *at, said_at_ms, said_by, kind, count, speaker, origin, first = fields
                 record = Record(kind, body, count, speaker).tag(origin, first)
-                rows.append(Row(log, Position(*at), order, record, said_by))
+                rows.append(Row(log, Position(*at), order, record, said_at_ms / 1000, said_by))
                 if (size := size - record.cost) <= 0:
                     break
         return rows
@@ -151,7 +152,7 @@ class Database:
         with self._translating(), self._db as db:
             db.execute("BEGIN")
             db.executemany("DELETE FROM rows WHERE log = ? AND number < ?", trims)
-            db.executemany(f"REPLACE INTO rows VALUES (?{', ?' * 12})", map(_flat, rows))
+            db.executemany(f"REPLACE INTO rows VALUES (?{', ?' * 13})", map(_flat, rows))
             db.executemany("DELETE FROM notes WHERE kind = ? AND key = ?", gone)
             db.executemany("REPLACE INTO notes VALUES (?, ?, ?, ?)", kept)
         self.has_spare_pages |= bool(trims)

@@ -7,6 +7,7 @@ state.db     SQLite, with state.db-wal while it is `running`
 """
 
 import contextlib
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
@@ -43,9 +44,26 @@ def open_directory(where: str, *, dials: bool) -> Iterator[Opened]:
             folder = _lock(path, stack)
             opened = _open(path, folder, stack, "connect" if dials else "listen")
         except OSError as error:
-            why = error.strerror or error
-            raise StateError(f"cannot use the state directory {path}: {why}") from None
+            raise _unusable(path, error) from None
         yield opened
+
+
+def check_directory(where: str) -> None:
+    """As far as can be seen without opening its database. Raises StateError."""
+    path = Path(where).absolute()
+    try:
+        if not path.exists():
+            make_folder(os.fsencode(path), mode=0o700)
+        with contextlib.suppress(FileNotFoundError):
+            _check_marker(path, (path / "format").read_bytes().decode(errors="replace"))
+        if not os.access(path, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    except OSError as error:
+        raise _unusable(path, error) from None
+
+
+def _unusable(path: Path, error: OSError) -> StateError:
+    return StateError(f"cannot use the state directory {path}: {error.strerror or error}")
 
 
 def _lock(path: Path, stack: contextlib.ExitStack) -> int:

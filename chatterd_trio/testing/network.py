@@ -9,7 +9,7 @@ from collections import deque
 
 import trio
 
-from ..transport.address import Address
+from ..transport.address import Address, parse_address
 from ..transport.prompt_stream import PromptStream
 from ..wire.frames import Piece
 
@@ -84,8 +84,8 @@ class MemoryNetwork:
     async def bind(self, address: Address | str) -> "_Port":
         """Any host will do, and port 0 takes a free one. Raises OSError."""
         await trio.lowlevel.checkpoint()
-        host, number = _parsed(address)
-        address = Address(host, number or next(self._free_ports))
+        if not (address := _parsed(address)).port and address.path is None:
+            address = Address(address.host, next(self._free_ports))
         if address in self._ports:
             raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
         port = self._ports[address] = _Port(self, address)
@@ -93,7 +93,7 @@ class MemoryNetwork:
 
 
 def _parsed(address: Address | str) -> Address:
-    return Address.parse(address) if isinstance(address, str) else address
+    return parse_address(address) if isinstance(address, str) else address
 
 
 class _Port:

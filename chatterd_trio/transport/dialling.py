@@ -1,7 +1,7 @@
-"""From an address to an authenticated stream, under a deadline."""
+"""From a list of addresses to an authenticated stream, each try under a deadline."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Final, NamedTuple
 
 import trio
@@ -15,38 +15,94 @@ _LOOKUP_TIMEOUT: Final = 30.0
 _HEAD_START: Final = 0.25  # of each address over the next, as RFC 8305 recommends
 
 
+def let_anyone_in(name: str | None) -> None:
+    """Without TLS."""
+
+
 class Dialled(NamedTuple):
     stream: trio.abc.Stream
-    certified: frozenset[str] | None  # the names that the peer may use; None is any
+    check_name: Callable[[str | None], str | None]  # says why the peer is not let in
     join_by: float  # what is left of the deadline is for the peer's JOIN
 
 
-@contextlib.asynccontextmanager
-async def dial(
-    network: Network, address: Address, *, tls: Tls | None, peer_name: str, timeout: float
-) -> AsyncIterator[Dialled]:
-    """Raises ConnectionError. The end of the block closes the stream, forcefully.
+class Dialler:
+    """It stays with what last worked, both among the addresses given and among one name's.
 
-    `timeout` starts once the host's name has been looked up.
+    A round tries each in turn. Whoever finds that a connection works, leaves the round.
     """
-    # Any other network has its own idea of what a host is.
-    is_real = isinstance(network, TcpNetwork)
-    addresses = await _look_up(address, max(timeout, _LOOKUP_TIMEOUT)) if is_real else [address]
-    transport = None
-    deadline = trio.current_time() + timeout
-    try:
+
+    def __init__(
+        self,
+        network: Network,
+        addresses: list[Address],
+        *,
+        tls: Tls | None,
+        peer_name: str,
+        timeout: float,
+    ) -> None:
+        self._network = network
+        self._addresses = addresses
+        self._tls = tls
+        self._peer_name = peer_name
+        self._timeout = timeout
+        self._untried: list[Address] = []  # of the current one's numeric addresses
+        self._answered: Address | None = None
+        self._good: Address | None = None
+
+    def round(self) -> Iterator[Address]:
+        """Each is for one `dial`."""
+        for _ in self._addresses:
+            self._untried = []
+            yield self._addresses[0]
+            while self._untried:
+                yield self._addresses[0]
+            self._move_on()
+
+    def _move_on(self) -> None:
+        self._addresses = [*self._addresses[1:], self._addresses[0]]
+
+    def stay(self) -> None:
+        """The last connection worked."""
+        self._good = self._answered
+
+    def prefer_another(self) -> None:
+        """The last connection joined, and then showed no more life."""
+        self._good = next(iter(self._untried), None)
+        if self._good is None:
+            self._move_on()
+
+    @contextlib.asynccontextmanager
+    async def dial(self, address: Address) -> AsyncIterator[Dialled]:
+        """Raises ConnectionError. The end of the block closes the stream, forcefully.
+
+        The timeout starts once the host's name has been looked up.
+        """
+        candidates, self._untried = self._untried or await self._look_up(address), []
+        transport, timeout = None, self._timeout
+        deadline = trio.current_time() + timeout
         try:
-            with trio.fail_at(deadline):
-                transport = await first_to_answer(network, addresses)
-                opened = await tls.secure(transport, expect=peer_name) if tls else (transport, None)
-        except trio.TooSlowError:
-            raise ConnectionError(f"no answer within {timeout:g}s") from None
-        except (OSError, HandshakeError) as error:
-            raise ConnectionError(explain(error)) from None
-        yield Dialled(*opened, deadline)
-    finally:
-        if transport is not None:
-            await trio.aclose_forcefully(transport)
+            try:
+                with trio.fail_at(deadline):
+                    transport, self._answered = await first_to_answer(self._network, candidates)
+                    self._untried = [each for each in candidates if each != self._answered]
+                    dialled = Dialled(transport, let_anyone_in, deadline)
+                    if self._tls is not None:
+                        stream, proved = await self._tls._secure(transport, expect=self._peer_name)
+                        dialled = Dialled(stream, proved.problem, deadline)
+            except trio.TooSlowError:
+                raise ConnectionError(f"no answer within {timeout:g}s") from None
+            except (OSError, HandshakeError) as error:
+                raise ConnectionError(explain(error)) from None
+            yield dialled
+        finally:
+            if transport is not None:
+                await trio.aclose_forcefully(transport)
+
+    async def _look_up(self, address: Address) -> list[Address]:
+        if not isinstance(self._network, TcpNetwork):  # it has its own idea of what a host is
+            return [address]
+        found = await _look_up(address, max(self._timeout, _LOOKUP_TIMEOUT))
+        return sorted(found, key=lambda each: each != self._good)
 
 
 async def _look_up(address: Address, timeout: float) -> list[Address]:
@@ -59,15 +115,17 @@ async def _look_up(address: Address, timeout: float) -> list[Address]:
         raise ConnectionError(explain(error)) from None
 
 
-async def first_to_answer(network: Network, addresses: list[Address]) -> trio.abc.Stream:
+async def first_to_answer(
+    network: Network, addresses: list[Address]
+) -> tuple[trio.abc.Stream, Address]:
     if len(addresses) == 1:
-        return await network.dial(addresses[0])
-    streams: list[trio.abc.Stream] = []
+        return await network.dial(addresses[0]), addresses[0]
+    streams: list[tuple[trio.abc.Stream, Address]] = []
     errors: list[OSError] = []
 
     async def attempt(address: Address, head_start: trio.CancelScope) -> None:
         try:
-            streams.append(await network.dial(address))
+            streams.append((await network.dial(address), address))
             nursery.cancel_scope.cancel()
         except OSError as error:
             errors.append(error)
@@ -83,5 +141,5 @@ async def first_to_answer(network: Network, addresses: list[Address]) -> trio.ab
             return streams.pop(0)
         raise OSError("no address answered") from ExceptionGroup("each failed", errors)
     finally:
-        for stream in streams:
+        for stream, _ in streams:
             await trio.aclose_forcefully(stream)

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable
 from typing import Final
+from urllib.parse import unquote
 
+NAME_URI: Final = "urn:chatterd:name:"  # unlike a common name, it has room for any of ours
 _LABEL: Final = re.compile(r"[a-z0-9_-]+")
 
 
@@ -20,9 +22,21 @@ class _DnsName(str):
         return pattern == name or (is_one_label_deeper and pattern == f"*.{parent}")
 
 
-def certified_names(*, dns_names: Iterable[str], common_names: Iterable[str]) -> frozenset[str]:
-    """What `name_problem` takes. A common name counts only where there is no DNS name."""
-    return frozenset(map(_DnsName, dns_names)) or frozenset(common_names)
+def certified_names(
+    *, uris: Iterable[str], dns_names: Iterable[str], common_names: Iterable[str]
+) -> frozenset[str]:
+    """What `name_problem` takes. Each kind counts only where there is none of those before."""
+    ours = (each.removeprefix(NAME_URI) for each in uris if each.startswith(NAME_URI))
+    exact = frozenset(unquote(each, errors="surrogateescape") for each in ours)
+    return exact or frozenset(map(_DnsName, dns_names)) or frozenset(common_names)
+
+
+def is_listed(
+    name: str, exact: frozenset[str], folded: frozenset[str], *, like: frozenset[str]
+) -> bool:
+    """In any case, if the certified names that it is `like` ignore case."""
+    ignores_case = any(isinstance(each, _DnsName) for each in like)
+    return name in exact or (ignores_case and name.lower() in folded)
 
 
 def mismatch(name: str, certified: frozenset[str]) -> str | None:

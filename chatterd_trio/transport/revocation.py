@@ -6,8 +6,6 @@ signature is not checked, since it comes from the file that says whom to trust.
 """
 
 import re
-import ssl
-import sys
 from collections import defaultdict
 from datetime import UTC, datetime
 from typing import Final
@@ -51,21 +49,7 @@ class Revocations:
         self._serials[issuer].update(entry.serial_number for entry in crl)
         self._expiries[issuer] = max(expiry, self._expiries.get(issuer, expiry))
 
-    def enforce(self, context: ssl.SSLContext) -> None:
-        """Make the context's handshakes fail, as for any untrusted peer, if a CRL says so."""
-        find_problem = self._find_problem
-
-        class Checked(ssl.SSLObject):
-            def do_handshake(self) -> None:
-                super().do_handshake()
-                if problem := find_problem(_verified_chain(self)):
-                    error = ssl.SSLCertVerificationError(ssl.SSL_ERROR_SSL, problem)
-                    error.verify_message = problem
-                    raise error
-
-        context.sslobject_class = Checked
-
-    def _find_problem(self, verified: list[bytes]) -> str | None:
+    def find_problem(self, verified: list[bytes]) -> str | None:
         try:
             chain = self._up_to_the_root([*map(x509.load_der_x509_certificate, verified)])
             for each in chain:
@@ -97,12 +81,3 @@ class Revocations:
 def _folded(name: x509.Name) -> str:
     """X.509 compares names without regard to case or runs of spaces."""
     return " ".join(name.rfc4514_string().casefold().split())
-
-
-def _verified_chain(connection: ssl.SSLObject) -> list[bytes]:
-    """The peer's certificate and then its CAs, as DER."""
-    if sys.version_info >= (3, 13):
-        return connection.get_verified_chain()
-    else:  # the same call, not yet public
-        chain = connection._sslobj.get_verified_chain()  # type: ignore[attr-defined]
-        return [ssl.PEM_cert_to_DER_cert(each.public_bytes()) for each in chain]

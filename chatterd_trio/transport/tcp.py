@@ -7,10 +7,12 @@ import itertools
 import os
 import socket
 import ssl
+from collections.abc import Callable
 from typing import Any, Final, Protocol
 
 import trio
 
+from . import unix
 from .address import Address
 from .tcp_stream import TcpStream
 
@@ -58,6 +60,8 @@ def explain(error: BaseException) -> str:
 
 async def look_up(address: Address) -> list[Address]:
     """The numeric addresses of a host, in the order in which to try them. Raises OSError."""
+    if address.path is not None:
+        return [address]
     by_family: dict[int, list[Address]] = {}
     for family, where in await _resolve(address):
         zone = f"%{where[3]}" if family == socket.AF_INET6 and where[3] else ""
@@ -84,6 +88,8 @@ class TcpNetwork:
 
     async def dial(self, address: Address) -> TcpStream:
         """For an address from `look_up`."""
+        if address.path is not None:
+            return await unix.dial(address.path)
         [(family, _, _, _, where)] = _numeric(*address)
         sock = socket.socket(family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         try:
@@ -98,11 +104,14 @@ class TcpNetwork:
             raise
 
     async def bind(self, address: Address) -> "TcpPort":
+        if address.path is not None:
+            file = unix.SocketFile(address.path)
+            return TcpPort(file.socket, address, file.remove)
         # IPv4 first: the v3 programs dial nothing else.
         family, where = min(await _resolve(address), key=lambda found: found[0])
         both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
         server = socket.create_server(where, family=family, backlog=0xFFFF, dualstack_ipv6=both)
-        return TcpPort(server)
+        return TcpPort(server, Address(*server.getsockname()[:2]))
 
 
 def _unmapped(host: str) -> str:
@@ -111,12 +120,15 @@ def _unmapped(host: str) -> str:
 
 
 class TcpPort:
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(
+        self, sock: socket.socket, address: Address, clean_up: Callable[[], None] = lambda: None
+    ) -> None:
         sock.setblocking(False)
         self._socket = sock
         self._accepted = 0
         self._process = os.getpid()
-        self.address = Address(*sock.getsockname()[:2])
+        self._clean_up = clean_up
+        self.address = address
 
     async def accept(self) -> tuple[TcpStream, Address]:
         # One for each turn of a busy loop would be too slow when all peers redial at once.
@@ -127,6 +139,8 @@ class TcpPort:
             await trio.lowlevel.checkpoint_if_cancelled()
             try:
                 sock, source = self._socket.accept()
+                if self.address.path is not None:
+                    return TcpStream(sock), self.address
                 return TcpStream(sock), Address(_unmapped(source[0]), source[1])
             except OSError as error:
                 if error.errno != errno.EAGAIN and error.errno not in _GONE_BEFORE_ACCEPT:
@@ -135,6 +149,7 @@ class TcpPort:
 
     def close(self) -> None:
         if os.getpid() == self._process:  # a forked child's copy must not keep the port bound
+            self._clean_up()
             with contextlib.suppress(OSError):
                 self._socket.shutdown(socket.SHUT_RD)
         self._socket.close()

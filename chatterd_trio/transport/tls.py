@@ -1,15 +1,18 @@
-"""Mutual TLS 1.3, from one shared key file or from an existing PKI."""
+"""Mutual TLS 1.3, from a shared key, a device's key or an existing PKI."""
 
+import contextlib
 import os
 import ssl
+from collections.abc import Callable, Iterator
 from typing import Final, NoReturn, Self
 
 import trio
 
-from .certificates import own_names, peer_names
-from .keyfiles import KeyFileError, Path, read_file
+from .certificates import own_names, peer_names, verified_chain
+from .keyfiles import KeyFileError, KeyKind, Path, certificates_in, kind_of, read_file
 from .names import mismatch, name_problem
 from .tls_stream import TlsStream
+from .trust import RevokedList, Trust
 
 _STRONG_KEY: Final = "use RSA of 2048 bits or more, P-256 or Ed25519"
 _WEAKNESSES: Final = {
@@ -23,42 +26,113 @@ class HandshakeError(Exception):
     """The peer was not authenticated. The text names the likely cause."""
 
 
-class Tls:
-    """What we present and whom we trust. The files are read at once; raises KeyFileError."""
+class Credentials:
+    """What a peer has proved. It is judged by the files as they are now."""
 
-    def __init__(self, *, cert: Path, key: Path, ca: Path) -> None:
+    __slots__ = ("_chain", "_judged_by", "_names", "_problem", "_tls")
+
+    def __init__(
+        self, tls: "Tls", verified_by: Trust, chain: list[bytes], names: frozenset[str] | None
+    ) -> None:
+        self._tls = tls
+        self._chain = chain
+        self._names = names  # None is any
+        self._judged_by = verified_by
+        self._problem = verified_by.problem(chain, names or frozenset(), is_verified=True)
+
+    def problem(self, name: str | None) -> str | None:
+        """Why it is not let in, or not under that name."""
+        trust, names = self._tls._trust, self._names or frozenset()
+        if trust is not self._judged_by:
+            self._judged_by = trust
+            self._problem = trust.problem(self._chain, names, is_verified=False)
+        if self._problem or name is None:
+            return self._problem
+        return name_problem(name, self._names) or trust.name_problem(name, names)
+
+
+class Tls:
+    """What we present and whom we trust. The files are read at once; raises KeyFileError.
+
+    `revoked` is a file of names and fingerprints, one a line, that are not let in.
+    """
+
+    def __init__(self, *, cert: Path, key: Path, ca: Path, revoked: Path | None = None) -> None:
         """For a PKI: trust what `ca` signed, and check each peer's name against its certificate."""
-        self._open(cert, key, ca, shared=False)
+        self._open(cert, key, ca, revoked, is_pki=True)
 
     @classmethod
-    def from_key(cls, path: Path) -> Self:
-        """For a file from `generate_key`: trust whoever holds the same file, under any name."""
+    def from_key(cls, path: Path, *, revoked: Path | None = None) -> Self:
+        """For a file from `generate_key`.
+
+        With a shared key, trust whoever holds the same file, under any name. With a device's,
+        trust the devices of its authority, each under its own name.
+        """
         tls = cls.__new__(cls)
-        tls._open(path, path, path, shared=True)
+        tls._open(path, path, path, revoked, is_pki=False)
         return tls
 
-    def _open(self, cert: Path, key: Path, ca: Path, *, shared: bool) -> None:
+    def _open(self, cert: Path, key: Path, ca: Path, revoked: Path | None, *, is_pki: bool) -> None:
         self._cert, self._key, self._ca = os.fspath(cert), os.fspath(key), os.fspath(ca)
-        self._shared = shared
+        self._revoked = None if revoked is None else os.fspath(revoked)
+        self._is_pki = is_pki
+        self._kind: KeyKind | None = None
+        self._watchers: list[Callable[[], None]] = []
         self.reload()
 
+    @property
+    def checks_names(self) -> bool:
+        """Whether a peer's name is proved. With a shared key it is not."""
+        return self._kind is not KeyKind.SHARED
+
     def reload(self) -> None:
-        """Read the files again, for connections to come. On an error the old ones stay in use."""
-        presented = read_file(self._cert)
-        trusted = read_file(self._ca)
+        """Read the files again, and end the links and streams of whoever is no longer let in.
+
+        Any thread may call it. On an error the old files stay in use.
+        """
+        presented, trusted = read_file(self._cert), read_file(self._ca)
         read_file(self._key, is_secret=True)
         client, server = self._load(ssl.PROTOCOL_TLS_CLIENT), self._load(ssl.PROTOCOL_TLS_SERVER)
+        own, anchors = certificates_in(presented, self._cert), certificates_in(trusted, self._ca)
+        kind = None if self._is_pki else self._checked_kind(own)
+        crls = None
         if client.cert_store_stats()["crl"]:
             from .revocation import Revocations
 
-            revocations = Revocations(self._ca, trusted, client.get_ca_certs(binary_form=True))
-            revocations.enforce(client)
-            revocations.enforce(server)
-        self._contexts, self._presented = (client, server), presented
+            crls = Revocations(self._ca, trusted, client.get_ca_certs(binary_form=True))
+        trust = Trust(anchors, crls, None if self._revoked is None else RevokedList(self._revoked))
+        self._kind, self._own, self._trust = kind, own[0], trust
+        self._loaded = (client, server), trust, kind  # as one, for a handshake in another thread
+        for watcher in self._watchers.copy():
+            watcher()
+
+    def _checked_kind(self, own: list[bytes]) -> KeyKind:
+        path, kind = self._cert, kind_of(own)
+        if kind is KeyKind.AUTHORITY:
+            raise KeyFileError(
+                f"{path} is an authority, which belongs on no running host: make a key with"
+                f" `chatterd-trio keygen FILE --name NAME --signed-by {path}`"
+            )
+        if kind is KeyKind.DEVICE and len(own) < 2:
+            raise KeyFileError(f"{path} lacks its last part, the authority's certificate")
+        if kind is KeyKind.SHARED and (self._revoked is not None or self._kind is KeyKind.DEVICE):
+            raise KeyFileError(
+                f"{path} is a shared key, whose holders can take any name, so none can be told"
+                " apart or revoked: give each device a key of its own"
+            )
+        return kind
+
+    @contextlib.contextmanager
+    def _watched(self, on_reload: Callable[[], None]) -> Iterator[None]:
+        self._watchers.append(on_reload)
+        try:
+            yield
+        finally:
+            self._watchers.remove(on_reload)
 
     def check_own_name(self, name: str) -> None:
         """Raise KeyFileError if peers will refuse `name` because our certificate lacks it."""
-        names = None if self._shared else own_names(self._presented)
+        names = own_names(self._own) if self.checks_names else None
         if names is not None and (problem := mismatch(name, names)):
             raise KeyFileError(f"the certificate {self._cert} {problem}")
 
@@ -92,34 +166,38 @@ class Tls:
     def _refuse_password(self) -> NoReturn:
         raise KeyFileError(f"the key {self._key} is encrypted, and a daemon cannot ask for that")
 
-    async def secure(
+    async def _secure(
         self, transport: trio.abc.Stream, *, expect: str | None
-    ) -> tuple[trio.abc.Stream, frozenset[str] | None]:
+    ) -> tuple[trio.abc.Stream, Credentials]:
         """Shake hands: as the client of the peer named `expect`, or with None as the server.
 
-        Returns the stream, and the names that the peer may use (None for any). The caller sets the
-        deadline and closes `transport`.
+        The caller sets the deadline and closes `transport`.
         """
-        server = expect is None
-        stream = TlsStream(transport, self._contexts[server], server=server)
+        (contexts, trust, kind), server = self._loaded, expect is None
+        stream = TlsStream(transport, contexts[server], server=server)
         try:
             await stream.do_handshake()
         except trio.BrokenResourceError as error:
             raise HandshakeError(self._diagnose(error.__cause__)) from None
-        names = None if self._shared else peer_names(stream.getpeercert())
-        if expect is not None and (problem := name_problem(expect, names)):
+        names = None if kind is KeyKind.SHARED else peer_names(stream.tls.getpeercert() or {})
+        credentials = Credentials(self, trust, verified_chain(stream.tls), names)
+        if problem := credentials.problem(expect):
             raise HandshakeError(problem)
-        return stream, names
+        return stream, credentials
 
     def _diagnose(self, error: BaseException | None) -> str:
         reason = getattr(error, "reason", None)
         if isinstance(error, ssl.SSLCertVerificationError):
-            if self._shared:
+            if self._kind is KeyKind.SHARED:
                 return "it has a different TLS key: both ends need the same key file"
+            if self._kind is KeyKind.DEVICE:
+                return "its TLS key is not from our authority"
             return f"its TLS certificate is not trusted: {error.verify_message}"
         if reason in ("WRONG_VERSION_NUMBER", "HTTP_REQUEST", "RECORD_LAYER_FAILURE"):
             return "it speaks plaintext and we speak TLS: both ends need the same key"
         if reason in (None, "UNEXPECTED_EOF_WHILE_READING"):
-            cause = "has a different key" if self._shared else "does not accept our certificate"
+            cause = (
+                "does not accept our certificate" if self.checks_names else "has a different key"
+            )
             return f"it hung up during the TLS handshake: it probably {cause}"
         return f"the TLS handshake failed: {reason.replace('_', ' ').lower()}"

@@ -8,7 +8,7 @@ It sends no close_notify and expects none, since the protocol has its own end of
 import contextlib
 import math
 import ssl
-from typing import Any, Final
+from typing import Final
 
 import trio
 
@@ -21,12 +21,12 @@ _STEP_BYTES: Final = 256 << 10
 
 
 class TlsStream(Layer):
-    __slots__ = ("_heard_at", "_incoming", "_outgoing", "_surplus", "_tls")
+    __slots__ = ("_heard_at", "_incoming", "_outgoing", "_surplus", "tls")
 
     def __init__(self, beneath: trio.abc.Stream, context: ssl.SSLContext, *, server: bool) -> None:
         super().__init__(as_prompt(beneath))
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=server)
+        self.tls = context.wrap_bio(self._incoming, self._outgoing, server_side=server)
         self._heard_at = -math.inf
         self._surplus = b""  # decrypted, and more than the last read asked for
 
@@ -34,15 +34,12 @@ class TlsStream(Layer):
     def heard_at(self) -> float:
         return self._heard_at
 
-    def getpeercert(self, binary_form: bool = False) -> Any:
-        return self._tls.getpeercert(binary_form)
-
     async def do_handshake(self) -> None:
         """Raises trio.BrokenResourceError, whose cause is the ssl.SSLError if there was one."""
         is_done = False
         while not is_done:
             try:
-                self._tls.do_handshake()
+                self.tls.do_handshake()
                 is_done = True
             except ssl.SSLWantReadError:
                 pass
@@ -60,7 +57,7 @@ class TlsStream(Layer):
         data, encrypted = memoryview(b"".join(pieces)), []
         try:
             for start in range(0, len(data), _STEP_BYTES):
-                self._tls.write(data[start : start + _STEP_BYTES])
+                self.tls.write(data[start : start + _STEP_BYTES])
                 encrypted.append(self._outgoing.read())
         except ssl.SSLError as error:
             raise trio.BrokenResourceError from error
@@ -97,7 +94,7 @@ class TlsStream(Layer):
         return bool(await self._beneath.feed(decrypt, size, watch))
 
     def _decrypt(self, encrypted: bytes) -> bytes:
-        parts, read, view = [], self._tls.read, memoryview(encrypted)
+        parts, read, view = [], self.tls.read, memoryview(encrypted)
         try:
             for start in range(0, len(encrypted) or 1, _STEP_BYTES):
                 self._incoming.write(view[start : start + _STEP_BYTES])

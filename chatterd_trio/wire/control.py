@@ -1,4 +1,4 @@
-"""The payloads of GREETING, RESUME, START and CONFIRM.
+"""The payloads of GREETING, RESUME, START, HOLDING and CONFIRM.
 
 Parsers ignore trailing bytes, which is where a later version adds its fields.
 """
@@ -23,6 +23,7 @@ _GREETING: Final = struct.Struct(">4sB16sI")
 _LINEAGE: Final = struct.Struct(">16sQ")
 _RESUME: Final = struct.Struct(">16s16sQQQIQI")
 _START: Final = struct.Struct(">QQI?")
+_HOLDING: Final = struct.Struct(">QQ")
 _CONFIRM: Final = struct.Struct(">QQQQQQQ")
 
 
@@ -43,6 +44,11 @@ class Feature(enum.IntFlag):
     CHANNELS = 16  # it has channels beside that of the messages
     EXACTLY_ONCE = 32  # it records what it has dealt with together with its output
     GUEST = 64  # it is sent no messages, and is nobody's heir or elder
+    UNPACKS = 128  # it takes PACKED frames
+    WANTS_PACKED = 256  # both sides are to send them
+    GRANTS = 512  # as a listener, it takes the pulse of a connector that is METERED
+    METERED = 1024  # it asks that its own heartbeat and timeout hold at both ends
+    REPORTS = 2048  # it takes HOLDING frames
 
 
 class Lineage(NamedTuple):
@@ -58,12 +64,17 @@ class Greeting(NamedTuple):
     timeout_ms: int
     features: Feature = Feature.NONE
     lineage: Lineage | None = None
+    heartbeat_ms: int = 0  # given with METERED
 
     def encode(self) -> bytes:
         timeout_ms = min(self.timeout_ms, 0xFFFF_FFFF)
         payload = _GREETING.pack(_SIGNATURE, _VERSION, self.id, timeout_ms)
-        lineage = _LINEAGE.pack(*self.lineage[:2]) if self.lineage else b""
-        return frames.frame(frames.GREETING, payload + self.features.to_bytes(4) + lineage)
+        rest = _LINEAGE.pack(*self.lineage[:2]) if self.lineage else b""
+        if Feature.METERED in self.features:
+            rest = rest.ljust(_LINEAGE.size, b"\0") + min(self.heartbeat_ms, 0xFFFF_FFFF).to_bytes(
+                4
+            )
+        return frames.frame(frames.GREETING, payload + self.features.to_bytes(4) + rest)
 
     @classmethod
     def parse(cls, payload: bytes) -> Self | None:
@@ -75,7 +86,8 @@ class Greeting(NamedTuple):
         rest, lineage = payload[_GREETING.size + 4 :], None
         if len(rest) >= _LINEAGE.size and not rest.startswith(NO_SECRET):
             lineage = Lineage._make((*_LINEAGE.unpack_from(rest), peer_id))
-        return cls(peer_id, timeout_ms, Feature(features & sum(Feature)), lineage)
+        heartbeat_ms = int.from_bytes(rest[_LINEAGE.size :][:4].ljust(4, b"\0"))
+        return cls(peer_id, timeout_ms, Feature(features & sum(Feature)), lineage, heartbeat_ms)
 
 
 class Resume(NamedTuple):
@@ -115,6 +127,20 @@ class Start(NamedTuple):
         if max(start.records, start.messages) >> 63:  # counting on from there must fit a u64
             raise ProtocolError("it sent a START beyond any real stream")
         return start
+
+
+class Holding(NamedTuple):
+    """The messages that a side has for the other, unconfirmed, and the age of the oldest."""
+
+    messages: int
+    age_ms: int
+
+    def encode(self) -> bytes:
+        return frames.frame(frames.HOLDING, _HOLDING.pack(*self))
+
+    @classmethod
+    def parse(cls, payload: bytes) -> Self:
+        return cls(*unpack(_HOLDING, payload, "HOLDING"))
 
 
 # There is a CONFIRM beside every message, so its fields are a plain tuple: records, confirmed,

@@ -5,7 +5,7 @@ import io
 import itertools
 import struct
 from collections.abc import Iterator
-from typing import Any, Final
+from typing import Any, Final, Protocol
 
 JOIN: Final = 0x01
 MSG: Final = 0x02
@@ -25,13 +25,15 @@ SELECT: Final = 0x59
 STATUS: Final = 0x5A
 RESET: Final = 0x5B
 ROLL: Final = 0x5C
+PACKED: Final = 0x5D
+HOLDING: Final = 0x5E
 
 _TYPE_NAMES: Final = {
     **dict(enumerate(["JOIN", "MSG", "DELIVER", "WELCOME", "PING"], JOIN)),
     **dict(
         enumerate(["GREETING", "RESUME", "START", "DATA", "CONFIRM", "BYE", "REFUSE"], GREETING)
     ),
-    **dict(enumerate(["OPEN", "SELECT", "STATUS", "RESET", "ROLL"], OPEN)),
+    **dict(enumerate(["OPEN", "SELECT", "STATUS", "RESET", "ROLL", "PACKED", "HOLDING"], OPEN)),
 }
 
 MAX_PAYLOAD: Final = 0xFFFF
@@ -78,6 +80,10 @@ def frame_data(pieces: list[Piece], size: int, *, after: bytes) -> list[Piece]:
         parts.append(piece)
         due, size = due - len(piece), size - len(piece)
     return parts
+
+
+class Framer(Protocol):
+    def __call__(self, pieces: list[Piece], size: int, *, after: bytes) -> list[Piece]: ...
 
 
 def type_name(kind: int) -> str:

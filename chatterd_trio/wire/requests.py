@@ -8,10 +8,12 @@ from .records import MAX_MESSAGE
 
 MAX_REQUESTS: Final = 4096  # that are unanswered on one channel
 
-# The outcomes. The body of the last two is the reason, in UTF-8.
+# The outcomes. The body of all but the first is the reason, in UTF-8.
 DONE: Final = 0  # which a request itself has too
-FAILED: Final = 1  # the handler began, and did not return
+FAILED: Final = 1  # the handler raised
 REFUSED: Final = 2  # no handler has seen it
+STOPPED: Final = 3  # the handler began, and was not left to end
+LONGEST_REASON: Final = 4096
 
 _HEADER: Final = struct.Struct(">QBI")
 HEADER_SIZE: Final = _HEADER.size

@@ -71,7 +71,7 @@ def deliveries_a_second(kind, count):
     return result(_pair(kind, "room", "members", count, 100)[1])
 
 
-def _crowd(port, count, key=""):
+def crowd(port, count, key=""):
     return spawn(sys.executable, "-m", "benchmarks.crowd", port, count, key, stdout=PIPE)
 
 
@@ -89,7 +89,7 @@ def idle_cost(kind, count, *, tls=False):
     clients = (
         spawn(*program("ws_crowd", port, count, key), stdout=PIPE)
         if kind == "ws"
-        else _crowd(port, count, key)
+        else crowd(port, count, key)
     )
     assert result(clients) == count
     time.sleep(3)
@@ -108,19 +108,19 @@ def ten_thousand():
     port, log = harness.free_port(), SCRATCH / "log"
     with log.open("wb") as stderr:
         harness.serve(port, harness.listen(port, "--raw"), stderr=stderr)
-    crowd = _crowd(port, 10_000)
-    result(crowd)
+    members = crowd(port, 10_000)
+    result(members)
     time.sleep(6)
     start = time.monotonic()
-    crowd.send_signal(signal.SIGUSR1)
-    result(crowd)
+    members.send_signal(signal.SIGUSR1)
+    result(members)
     harness.until(lambda: log.read_text().count("linked with") >= 20_000, "the redials")
     relinked = time.monotonic() - start
     spawn(*harness.connect(port, "--raw"), stdin=spawn("yes", "x" * 63, stdout=PIPE).stdout)
     time.sleep(8)
-    crowd.send_signal(signal.SIGUSR2)
+    members.send_signal(signal.SIGUSR2)
     return {
-        "dropped": result(crowd),
-        "s of longest silence": result(crowd),
+        "dropped": result(members),
+        "s of longest silence": result(members),
         "s until all are back": relinked,
     }

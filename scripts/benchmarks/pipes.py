@@ -2,9 +2,11 @@
 
 import base64
 import functools
+import itertools
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import time
@@ -16,6 +18,7 @@ from .harness import SCRATCH, program, spawn
 PIPE = subprocess.PIPE
 PREFIX = b"chatterd: A message from B: "
 RUSSIAN = "привет мир, как у тебя сегодня дела и что нового на работе"
+LOG = "an access log"
 MIXED = "Grüße aus Köln, привет мир, 日本語のテキスト 😀 مرحبا — €"
 
 
@@ -24,7 +27,15 @@ def block_of_lines(size, wide):
     """About 4 MB of different lines, each `size` bytes with its LF. `wide` has their words."""
     rng = random.Random(size)
 
+    clock = itertools.count(1_800_000_000_000, 7)
+
     def line():
+        if wide is LOG:
+            when = time.strftime("%dT%H:%M:%S", time.gmtime(next(clock) // 1000))
+            what = rng.choice(["users", "orders", "items", "carts"]), rng.randrange(10_000)
+            code = rng.choice([200] * 9 + [404])
+            text = f"2027-01-{when} 10.0.0.{rng.randrange(64)} GET /api/{what[0]}/{what[1]} {code}"
+            return f"{text} {rng.randrange(99)}ms".encode().ljust(size - 1)[: size - 1]
         if not wide:
             return base64.b64encode(rng.randbytes(size))[: size - 1]
         text = " ".join(rng.choices(wide.split(), k=size)).encode()[: size - 1]
@@ -33,14 +44,19 @@ def block_of_lines(size, wide):
     return [line() + b"\n" for _ in range(max((4 << 20) // size, 1))]
 
 
-def raw(*options, delay_ms=0):
-    return ours("--raw", *options, delay_ms=delay_ms)
+def raw(*options, **path):
+    return ours("--raw", *options, **path)
 
 
-def ours(*options, delay_ms=0):
+def _through(port, delay_ms=0, rate=0):
+    options = ["--delay-ms", delay_ms] + ["--rate", rate] * bool(rate)
+    return harness.relay(port, *options) if delay_ms or rate else port
+
+
+def ours(*options, **path):
     def ends(port, count):
         flags = [harness.key_file() if option == "KEY" else option for option in options]
-        dialled = harness.relay(port, "--delay-ms", delay_ms) if delay_ms else port
+        dialled = _through(port, **path)
         return harness.listen(port, "--once", *flags), harness.connect(
             dialled, "--exit-on-eof", *flags
         )
@@ -48,13 +64,20 @@ def ours(*options, delay_ms=0):
     return ends
 
 
-def socat(port, count, delay_ms=0):
-    dialled = harness.relay(port, "--delay-ms", delay_ms) if delay_ms else port
+def socat(port, count, **path):
+    dialled = _through(port, **path)
     base = ["socat", "-u", "-b", 262144]
     return (
         [*base, f"TCP4-LISTEN:{port},bind=127.0.0.1", "STDOUT"],
         [*base, "STDIN", f"TCP4:127.0.0.1:{dialled},nodelay"],
     )
+
+
+def socat_and_zstd(port, count, **path):
+    if shutil.which("zstd") is None:
+        raise harness.Missing("zstd")
+    receive, send = (" ".join(map(str, each)) for each in socat(port, count, **path))
+    return ["sh", "-c", f"{receive} | zstd -d"], ["sh", "-c", f"zstd -1 | {send}"]
 
 
 def python_peer(name, *modules):

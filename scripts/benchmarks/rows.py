@@ -3,7 +3,7 @@
 import dataclasses
 from functools import partial
 
-from . import clocks, copies, links, pipes, shippers, shipping, tunnels
+from . import clocks, copies, fleet, links, pipes, shippers, shipping, tunnels
 from .links import deliveries_a_second, idle_cost, messages_a_second, round_trip
 from .pipes import lines_a_second, ours, raw, socat
 
@@ -41,6 +41,19 @@ def pipe_row(title, zmq_megabytes, *, more=None, megabytes=400, **shape):
     if shape.get("size", 0) < 1 << 20:
         return Row(title, "M lines/s", runs)
     return Row(title, "lines/s", {name: lambda run=run: run() * 1e6 for name, run in runs.items()})
+
+
+def log_row(title, megabytes, **path):
+    kinds = {
+        f"{OURS} --raw --compress": raw("--compress", **path),
+        f"{OURS} --raw": raw(**path),
+        "socat between two zstd -1": partial(pipes.socat_and_zstd, **path),
+    }
+    runs = {
+        name: partial(lines_a_second, ends, megabytes, wide=pipes.LOG)
+        for name, ends in kinds.items()
+    }
+    return Row(title, "M lines/s", runs)
 
 
 def library_row(title, count, size):
@@ -153,6 +166,14 @@ ROWS = {
             SOCAT: partial(lines_a_second, partial(socat, delay_ms=25), 600),
         },
     ),
+    "log": log_row("64 B lines of a log", 400),
+    "log-thin": log_row("64 B lines of a log, at 1 MB/s", 12, rate=1_000_000),
+    "metered": Row(
+        "an idle month under TLS",
+        "MB",
+        {f"{OURS} --metered": partial(fleet.idle_month, "--metered"), OURS: fleet.idle_month},
+    ),
+    "status": Row("`status` of 10,000 idle links", "", {OURS: fleet.status_of_ten_thousand}),
     "lone": Row(
         "one line at a time, pipe to pipe",
         "µs",

@@ -145,3 +145,17 @@ async def test_the_block_ends_cleanly_once_all_is_taken_back(memory_network, sto
         await hub.send("job", to="nobody")
         assert (hub.take_back("nobody"), hub.take_back("unknown")) == ([b"job"], [])
     assert (now(), hub.statistics().peers) == (0, ())
+
+
+@scene
+async def test_heirs_in_a_row_each_confirm_part_of_a_stored_batch(s, tmp_path):
+    a = await s.listener(state=tmp_path)
+    await a.send_batch(["one", "two"], to="B")
+    for expected in ("one", "two"):
+        b = await s.connector(read=False)
+        (message := await anext(b.messages())).confirm()
+        await s.settle()
+        await b.crash()
+        assert message.text == expected
+    await trio.sleep(10)
+    assert a.statistics().unconfirmed_messages == 0

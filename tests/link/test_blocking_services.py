@@ -1,6 +1,8 @@
 """Handlers, requests and streams from threads."""
 
 import concurrent.futures
+import signal
+import sys
 import threading
 
 import pytest
@@ -58,7 +60,7 @@ def test_a_timeout_shows_in_the_handler_and_an_idle_peer_refuses(ends):
         hub.request("x", "B")
     seen = []
     pool.submit(hub.serve, lambda message: seen.append(eventually(lambda: message.is_cancelled)))
-    eventually(lambda: hub._is_serving)
+    eventually(lambda: hub._station.node.answering._is_serving)
     with pytest.raises(TimeoutError):
         link.request("x", timeout=1)
     assert eventually(lambda: seen) == [True]
@@ -121,3 +123,61 @@ def test_streams(ends):
     assert serving.result(PATIENCE) is None
     with pytest.raises(ct.StreamError):
         idle.receive_some(timeout=PATIENCE)
+
+
+def test_a_second_receiver_is_refused(ends):
+    hub, link, pool = ends
+    link.send("first")
+    next(hub.messages()).confirm()
+    pool.submit(hub.receive)
+    eventually(lambda: hub._fetching.is_awaited)
+    with pytest.raises(trio.BusyResourceError):
+        hub.receive(timeout=0)
+
+
+def test_an_exception_at_any_step_of_serve_loses_no_message(ends):
+    """As a signal handler's would come: on entering each function in turn."""
+    hub, link, _ = ends
+    done = set()
+
+    def serve_until_call(left):
+        def trace(frame, event, _):
+            nonlocal left
+            is_the_work = frame.f_code.co_filename.endswith(("desk.py", "receipts.py", "jobs.py"))
+            if is_the_work and not (left := left - 1):
+                raise InterruptedError
+
+        sys.settrace(trace)
+        try:
+            hub.serve(lambda message: done.add(message.text))
+        finally:
+            sys.settrace(None)
+
+    for calls in range(2, 40):
+        link.send_batch(f"{calls} {number}" for number in range(20))
+        with pytest.raises(InterruptedError):
+            serve_until_call(calls)
+    while len(done) < 38 * 20:
+        done.add(next(hub.messages(timeout=PATIENCE)).text)
+    hub.confirm()
+    ends[2].submit(list, hub.messages())
+    link.flush(timeout=PATIENCE)
+
+
+def test_an_interrupted_serve_waits_for_its_handlers(ends):
+    hub, link, pool = ends
+    main = threading.get_ident()
+
+    def handler(message):
+        signal.pthread_kill(main, signal.SIGINT)
+        threading.Event().wait(0.2)
+        return "done"
+
+    def ask():
+        eventually(lambda: hub._station.node.answering._is_serving)
+        return link.request("x", timeout=PATIENCE)
+
+    answer = pool.submit(ask)
+    with pytest.raises(KeyboardInterrupt):
+        hub.serve(handler, 2)
+    assert answer.result() == b"done"

@@ -36,7 +36,7 @@ def spelled(peer):
 def handshake(name):
     return [
         (wire.JOIN, name.encode().hex()),
-        (GREETING, "7472696f01*00000bb800000018"),
+        (GREETING, "7472696f01*00000bb800000" + ("a98" if name == "A" else "898")),
         (RESUME, f"*{ZERO * 2}0000000000000001{ZERO * 2}00000000{ZERO}00001000"),
         (START, f"0000000000000001{ZERO}0000000001"),
     ]

@@ -77,6 +77,7 @@ async def test_a_result_that_cannot_be_sent_is_the_callers_error(s, result):
 async def test_a_handlers_exception_comes_as_text_and_serving_goes_on(s, caplog):
     _, b, _ = await served(s)
     error = pickle.loads(pickle.dumps(await failure(b, "raise")))
+    assert type(error) is ct.HandlerError
     assert (str(error), error.may_have_run) == (
         "the request failed at A: KeyError: 'no\\x1b[2J'",
         True,
@@ -243,3 +244,33 @@ async def test_leaving_the_block_delivers_the_last_answer(memory_network):
         await nursery.start(serve_one)
         async with ct.connect("A@hub:1", name="B", network=memory_network) as link:
             assert await link.request("") == bytes(5 << 20)
+
+
+@scene
+async def test_an_answer_does_not_wait_for_the_next_handler(s):
+    _, b, _ = await served(s)
+    await b.request("0")
+    s.network.black_hole()
+    answered = []
+
+    async def call(text):
+        answered.append((await b.request(text), now()))
+
+    async with trio.open_nursery() as nursery:
+        for text in ("0.1", "0.5"):
+            nursery.start_soon(call, text)
+            await s.settle()
+        s.network.heal()
+    assert answered == [(b"0.1", 0.1), (b"0.5", 0.6)]
+
+
+@scene
+async def test_an_exception_that_cannot_be_shown_still_ends_only_its_request(s):
+    class Odd(Exception):
+        __str__ = None
+
+    async def handler(message):
+        raise Odd
+
+    _, b, _ = await served(s, handler=handler)
+    assert [type(await failure(b, "")) for _ in range(2)] == [ct.HandlerError] * 2

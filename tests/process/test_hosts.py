@@ -59,7 +59,7 @@ def test_the_ipv6_wildcard_takes_both_families(listen, connect, tmp_path, host):
         stranger.sendall(b"not a TLS record")
         a.says(re.escape(f" {host}:{stranger.getsockname()[1]}"))
     with dial(a.says(r"http://(\S+)/metrics").replace("[::]", host)) as scraper:
-        scraper.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+        scraper.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
         assert scraper.recv(12) == b"HTTP/1.1 200"
 
 

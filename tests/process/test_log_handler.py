@@ -70,6 +70,13 @@ configure(); count('parent')
 (child := multiprocessing.get_context("fork").Process(target=count, args=['x'])).start()
 child.join()
 """,
+    "in a shutdown that ends with SIGTERM's default, as uvicorn's does": """
+if not os.fork():
+    signal.signal(signal.SIGTERM, lambda *_: None); configure(); count('before')
+    signal.raise_signal(signal.SIGTERM); count('x')
+    signal.signal(signal.SIGTERM, signal.SIG_DFL); signal.raise_signal(signal.SIGTERM)
+assert os.wait()[1] == signal.SIGTERM
+""",
     "beside a signal handler that logs": """
 configure(); signal.signal(signal.SIGALRM, lambda *_: logging.info("alarm"))
 signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005); count('x')
@@ -91,9 +98,42 @@ def test_every_record_arrives_once(listen, tmp_path, name, has_state):
     assert heard(a, "parent") == lines("parent") * ("parent" in PROGRAMS[name])
 
 
+KILLED = {
+    "at once": "configure(); count('x'); os.kill(os.getpid(), 9)",
+    "with most in the spool": """
+configure(); count('x', 990); logging.root.handlers[0].flush()
+for number in range(990, 1000): logging.info("x %d", number)
+os.kill(os.getpid(), 9)
+""",
+    "as a pool's worker": """
+configure()
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    pool.map(count, ['x'])
+""",
+}
+
+
+@pytest.mark.parametrize("name", KILLED)
+def test_with_a_state_directory_a_kill_loses_and_repeats_nothing(listen, tmp_path, name):
+    a, state = listen("--raw"), tmp_path / "state"
+    subprocess.run(command(a.address, KILLED[name], state=str(state)), timeout=PATIENCE)
+    assert program(a.address, "configure()", state=str(state)) == ""
+    assert (heard(a, "x"), list(state.glob("journal/*"))) == (lines("x"), [])
+
+
+def test_the_journal_does_not_grow_with_the_log(listen, tmp_path):
+    code = """
+configure(); count('x' * 10_000, 3000)
+while len(os.listdir(logging.root.handlers[0]._link[0].journal.path)) > 3:
+    count('y', 1); logging.root.handlers[0].flush()
+"""
+    assert program(listen("--raw").address, code, state=str(tmp_path / "state")) == ""
+
+
 def test_what_any_process_left_in_the_state_directory_is_sent_by_the_next(listen, nobody, tmp_path):
     state = str(tmp_path / "state")
-    assert program(nobody, PROGRAMS["in a forked child"], state=state) == ""
+    stderr = program(nobody, PROGRAMS["in a forked child"], state=state)
+    assert stderr.count("1000 log records wait in") == 2
     a = listen("--raw")
     waiting = command(a.address, "configure(); input()", state=state)
     with subprocess.Popen(waiting, stdin=subprocess.PIPE) as process:

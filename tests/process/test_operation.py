@@ -14,7 +14,7 @@ import urllib.request
 import pytest
 
 import wire
-from keys import Authority
+from keys import Authority, bundle
 from processes import PATIENCE, QUICK, dial, eventually, run
 
 FAKETIME = glob.glob("/usr/lib/*/faketime/libfaketime.so.1")
@@ -102,7 +102,7 @@ def test_a_key_works_in_1970(tmp_path, listen, connect, fake_wall_clock):
     a.says(r"^1970-01-0\dT[\d:.]+Z \d+\.\d{6} chatterd: A linked with B$")
 
 
-def test_sighup_reloads_certificates_and_keeps_links(tmp_path, listen, connect):
+def test_sighup_reloads_certificates_and_keeps_the_links_that_they_allow(tmp_path, listen, connect):
     def flags(files):
         return [word for kind, path in files.items() for word in (f"--tls-{kind}", path)]
 
@@ -115,14 +115,20 @@ def test_sighup_reloads_certificates_and_keeps_links(tmp_path, listen, connect):
     a.process.send_signal(signal.SIGHUP)
     a.says("keeping the old TLS files")
     connect(a.address, "--name", "C", *flags(old.issue("C"))).says("linked")
+    trusted = old.path.read_bytes()
     new = Authority(tmp_path)
     new.issue("A")
+    bundle(new.path, new.path, trusted)
     a.process.send_signal(signal.SIGHUP)
     a.says("reloaded")
     connect(a.address, "--name", "D", *flags(new.issue("D"))).says("linked")
     b.process.stdin.write(b"still linked\n")
     a.says("from B: still linked")
     assert a.out.count("linked with B") == 1
+    bundle(new.path, new.path.read_bytes().removesuffix(trusted))
+    a.process.send_signal(signal.SIGHUP)
+    a.says("ended the link with [BC]: its key, or whoever signed that, is no longer trusted", 2)
+    assert "ended the link with D" not in a.err
 
 
 def test_json(listen, connect, plain):

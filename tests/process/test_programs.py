@@ -70,8 +70,8 @@ def test_the_service_starts_and_stops_cleanly_under_uvicorn(python, loop):
 
 def test_the_script_ships_its_log_now_or_in_its_next_run(python, listen, nobody):
     a = listen("--raw")
-    runs = [python("backup.py", nobody)]
-    assert runs[0].wait() == 0
-    runs.append(python("backup.py", a.address))
-    assert (runs[1].wait(), runs[0].err + runs[1].err) == (0, "")
+    first = python("backup.py", nobody)
+    assert (first.wait(), "1 log records wait in" in first.err) == (0, True)
+    second = python("backup.py", a.address)
+    assert (second.wait(), second.err) == (0, "")
     assert a.out == "INFO the backup is done\n" * 2

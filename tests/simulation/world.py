@@ -21,6 +21,7 @@ class World:
         if rng.random() < 0.2:
             self.network.rate, self._largest = rng.choice([3000, 50_000]), min(self._largest, 9000)
         self._options = {"network": self.network, "buffer_bytes": rng.choice([600, 9000, 1 << 20])}
+        self._options["compress"] = rng.random() < 0.25
 
     def listen(self, **options):
         return ct.listen(ADDRESS, name="A", **self._options, **options)

@@ -1,6 +1,7 @@
 """Who a PKI lets in, and under which name."""
 
 import datetime
+from unittest import mock
 
 import pytest
 import trio
@@ -20,7 +21,8 @@ def authority(tmp_path):
 async def refusal(s, listener, name, files):
     """Why the listener turns this peer away, or None if it links."""
     before = len(listener.log)
-    peer = await s.connector(name, tls=ct.Tls(**files))
+    with mock.patch.object(ct.Tls, "check_own_name"):  # as an impostor would
+        peer = await s.connector(name, tls=ct.Tls(**files))
     await trio.sleep(1)
     await peer.crash()
     events = [event for _, event in listener.log[before:]]

@@ -63,8 +63,9 @@ async def test_a_stranger_gets_no_join_and_one_timeout(s, new_key):
 )
 @scene
 async def test_with_a_pki_each_name_must_be_in_its_certificate(
-    s, tmp_path, listener, connector, links
+    s, tmp_path, listener, connector, links, monkeypatch
 ):
+    monkeypatch.setattr(ct.Tls, "check_own_name", lambda *_: None)  # as an impostor would
     authority = Authority(tmp_path)
     a = await s.listener(tls=ct.Tls(**authority.issue(listener)))
     b = await s.connector(tls=ct.Tls(**authority.issue(connector)))

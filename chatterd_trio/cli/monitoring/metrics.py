@@ -1,20 +1,12 @@
 """An endpoint's statistics as metrics. No label or value comes from a peer."""
 
-import socket
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
-import trio
-
-from ... import Address, Endpoint, Statistics
-from ..failure import Failure
+from ... import Endpoint, Statistics
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
-
-_MAX_REQUEST: Final = 16 << 10
-_MAX_SCRAPERS: Final = 32
-_SCRAPE_DEADLINE: Final = 5.0
 
 
 def _table(now: Statistics) -> list[tuple[str, str, float | None]]:
@@ -43,82 +35,28 @@ def _table(now: Statistics) -> list[tuple[str, str, float | None]]:
 
 
 def snapshot(endpoint: Endpoint) -> str:
-    table = _table(endpoint.statistics())
+    table = _table(endpoint.statistics(peers=False))
     return " ".join(
         f"chatterd_{name}={round(value, 6)}" for name, _, value in table if value is not None
     )
 
 
-async def _open_listeners(address: Address) -> list[trio.SocketListener]:
-    is_any_ipv6 = ":" in address.host and not address.host.strip(":0")
-    if is_any_ipv6 and socket.has_dualstack_ipv6():  # Trio's own listeners take one family each
-        server = socket.create_server(address, family=socket.AF_INET6, dualstack_ipv6=True)
-        return [trio.SocketListener(trio.socket.from_stdlib_socket(server))]
-    return await trio.open_tcp_listeners(address.port, host=address.host)
-
-
-class MetricsServer:
+class Metrics:
     def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._scrapers: dict[trio.CancelScope, None] = {}
-
-    async def bind(self, address: Address) -> Address:
-        try:
-            self._listeners = await _open_listeners(address)
-        except (OSError, UnicodeError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise Failure(f"cannot serve metrics on {address}: {reason}") from None
-        return Address(*self._listeners[0].socket.getsockname()[:2])
-
-    def collect(self) -> Iterator["Metric"]:
-        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-
-        for name, about, value in _table(self._endpoint.statistics()):
-            family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-            yield family(f"chatterd_{name}", about, value)
-
-    async def run(self) -> None:
         import prometheus_client  # now, since a scrape may come when descriptors have run out
 
+        self._endpoint = endpoint
         self._prometheus = prometheus_client
-        async with trio.open_nursery() as nursery:
-            for listener in self._listeners:
-                nursery.start_soon(self._accept, listener, nursery)
+        self._registry = prometheus_client.CollectorRegistry()
+        self._registry.register(self)
 
-    async def _accept(self, listener: trio.SocketListener, nursery: trio.Nursery) -> None:
-        async with listener:
-            while True:
-                try:
-                    nursery.start_soon(self._answer, await listener.accept())
-                except OSError:  # out of descriptors, which the link's listener reports
-                    await trio.sleep(0.1)
+    def collect(self) -> Iterator["Metric"]:
+        kinds = self._prometheus.metrics_core
+        for name, about, value in _table(self._endpoint.statistics(peers=False)):
+            family = (
+                kinds.CounterMetricFamily if name.endswith("_total") else kinds.GaugeMetricFamily
+            )
+            yield family(f"chatterd_{name}", about, value)
 
-    async def _answer(self, stream: trio.SocketStream) -> None:
-        if len(self._scrapers) >= _MAX_SCRAPERS:  # idle connections must not lock out a scrape
-            (oldest := next(iter(self._scrapers))).cancel()
-            del self._scrapers[oldest]
-        with stream.socket, trio.move_on_after(_SCRAPE_DEADLINE) as scope:
-            self._scrapers[scope] = None
-            try:
-                request = b""
-                async for data in stream:
-                    request += data
-                    if b"\n\n" in request.replace(b"\r", b"") or len(request) > _MAX_REQUEST:
-                        await stream.send_all(self._response(request))
-                        break
-            except trio.BrokenResourceError:
-                pass
-            finally:
-                self._scrapers.pop(scope, None)
-
-    def _response(self, request: bytes) -> bytes:
-        status, body = "404 Not Found", b"Only GET /metrics is served here.\n"
-        if request.startswith((b"GET /metrics ", b"GET /metrics?")):
-            registry = self._prometheus.CollectorRegistry()
-            registry.register(self)
-            status, body = "200 OK", self._prometheus.generate_latest(registry)
-        head = (
-            f"HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-            f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
-        )
-        return head.encode() + body
+    def render(self) -> bytes:
+        return self._prometheus.generate_latest(self._registry)

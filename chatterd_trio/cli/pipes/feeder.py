@@ -10,6 +10,7 @@ from .stdin import Stdin
 
 if TYPE_CHECKING:
     from ...files import InputPlace
+    from .addressed import Addressed
 
 _MAX_READ: Final = 448 << 10
 _MIN_READ: Final = 4 << 10
@@ -20,8 +21,15 @@ _LAST_LINE_WAIT: Final = 0.3
 
 class Feeder:
     def __init__(
-        self, endpoint: Endpoint, stderr: Stderr, *, buffer_bytes: int | None, stops_at_eof: bool
+        self,
+        endpoint: Endpoint,
+        stderr: Stderr,
+        *,
+        buffer_bytes: int | None,
+        stops_at_eof: bool,
+        addressed: "Addressed | None",
     ) -> None:
+        self._addressed = addressed
         self._endpoint = endpoint
         self._stderr = stderr
         self._store = "spool" if endpoint.spool else "buffer"
@@ -37,12 +45,16 @@ class Feeder:
         self._place: InputPlace | None = None
         self.has_read = self._is_sending = self._has_reported_blockage = False
 
+    @property
+    def bad_lines(self) -> int:
+        return self._addressed.bad_lines if self._addressed else 0
+
     def keep_place(self, place: "InputPlace") -> None:
         self._place = place
 
     def pass_bytes(self, at_once: bool) -> None:
         """Whether part of a line may leave, when no more is ready."""
-        if at_once != self._passes_bytes:
+        if at_once != self._passes_bytes and self._addressed is None:
             self._passes_bytes = at_once
             self._until_changed.cancel()
 
@@ -95,10 +107,15 @@ class Feeder:
 
     async def _send(self, data: bytes) -> None:
         """With no data, it waits for room."""
-        self._unsent, self._is_sending = data, True
-        await self._endpoint.send_lines(b"" if self._place else data)
-        if self._place:
-            self._place.add(data)
+        self._is_sending = True
+        if self._addressed is not None:
+            self._addressed.add(data)
+            await self._addressed.send(self._place.advance if self._place else None)
+        else:
+            self._unsent = data
+            await self._endpoint.send_lines(b"" if self._place else data)
+            if self._place:
+                self._place.add(data)
         self._unsent, self._is_sending = b"", False
         self._sends += 1
         if self._has_reported_blockage:
@@ -106,7 +123,7 @@ class Feeder:
             self._stderr.say(f"the {self._store} has room again: stdin is being read")
 
     async def _send_unsent(self) -> None:
-        if self._unsent:
+        if self._unsent or (self._addressed and self._addressed.unsent):
             await self._send(self._unsent)
 
     async def report_blockages(self) -> None:
@@ -114,11 +131,17 @@ class Feeder:
             sends, was_sending = self._sends, self._is_sending
             await trio.sleep(_BLOCKED_POLL)
             is_blocked = was_sending and sends == self._sends and not self._has_reported_blockage
-            spool = self._endpoint.spool
-            if is_blocked and (spool.is_full if spool else not self._endpoint.statistics().links):
-                why = "" if spool else " and nobody is linked"
+            if is_blocked and (why := self._why_blocked()) is not None:
                 self._has_reported_blockage = True
                 self._stderr.say(f"the {self._store} is full{why}: stdin is not being read")
+
+    def _why_blocked(self) -> str | None:
+        """None if it is only slower than stdin."""
+        if spool := self._endpoint.spool:
+            return "" if spool.is_full else None
+        if self._addressed is not None:
+            return f" for line {self._addressed.number}" if self._addressed.is_stuck() else None
+        return None if self._endpoint.statistics(peers=False).links else " and nobody is linked"
 
     def _note_long_line(self, is_piece: bool) -> None:
         if is_piece and not self._is_in_long_line:
@@ -149,5 +172,6 @@ class Feeder:
             await self._send(line)
 
     def count_unsent(self) -> int:
-        unsent = b"" if self._place else self._unsent + self._lines.rest()
+        waiting = self._addressed.unsent if self._addressed else [self._unsent]
+        unsent = b"" if self._place else b"".join([*waiting, self._lines.rest()])
         return unsent.count(b"\n") + (unsent[-1:] not in b"\n")

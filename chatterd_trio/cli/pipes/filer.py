@@ -39,6 +39,13 @@ class Filer:
             except (FileChangedError, StateError) as error:
                 raise Failure(str(error)) from None
 
+    def trouble(self, patience: float) -> str | None:
+        if not self._is_open.is_set():
+            return None
+        if failing := self._writer.failing:
+            return f"cannot write to the output: {failing[0].reason}"
+        return "the output's disk is blocked" if self._writer.stalled_for >= patience else None
+
     async def wait_until_open(self) -> None:
         await self._is_open.wait()
 

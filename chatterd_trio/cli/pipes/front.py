@@ -41,8 +41,17 @@ class Pipes:
             form = JsonFormat(wording.dialled)
         self._endpoint = endpoint
         self._transfer = transfer
+        addressed = None
+        if args.json_input:
+            from .addressed import Addressed
+
+            addressed = Addressed(endpoint, stderr)
         self._feeder = Feeder(
-            endpoint, stderr, buffer_bytes=args.buffer_bytes, stops_at_eof=args.exit_on_eof
+            endpoint,
+            stderr,
+            buffer_bytes=args.buffer_bytes,
+            stops_at_eof=args.exit_on_eof,
+            addressed=addressed,
         )
         transfer.send_from(self._feeder)
         # A program that feeds us may be waiting for the end of what it reads from us.
@@ -74,6 +83,9 @@ class Pipes:
             await (self._follow or self._transfer.run)()
             return
         await trio.sleep_forever()
+
+    def output_trouble(self, patience: float) -> str | None:
+        return self._printer.trouble(patience)
 
     async def send_rest(self) -> None:
         await self._feeder.send_rest()

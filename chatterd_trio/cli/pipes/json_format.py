@@ -9,14 +9,14 @@ from json.encoder import encode_basestring_ascii
 import attrs
 
 from ... import Batch, DialFailed, Disconnected, Notice, Peer, Reason, Reconnecting
+from ..text.escape import valid_text
 from ..text.stamps import clocks_now
 from .formats import Format, in_pieces, lines_of
 
 
 def _valid(value: object) -> object:
-    """A name may hold bytes that are not UTF-8, and many parsers refuse a lone surrogate."""
     if isinstance(value, str):
-        return value.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        return valid_text(value)
     return [_valid(each) for each in value] if isinstance(value, tuple) else value
 
 

@@ -1,6 +1,7 @@
 """From the link to stdout. A message is confirmed only when it has been written."""
 
 import enum
+import math
 import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Final
@@ -57,6 +58,7 @@ class Printer:
         self._phase = _Phase.RUNNING
         self._steps = 0
         self._is_printing = False
+        self._writing_since = math.inf
         self.printed = 0
 
     async def run(self) -> None:
@@ -74,6 +76,11 @@ class Printer:
             self._is_printing = True
             await self._print(events)
             self._is_printing = False
+
+    def trouble(self, patience: float) -> str | None:
+        if self._unwritten.size and trio.current_time() - self._writing_since >= patience:
+            return "stdout is blocked"
+        return self._filer.trouble(patience) if self._filer else None
 
     async def watch_reader(self) -> None:
         """Fail as soon as `| head` has left. Raw output needs no reader until there is more."""
@@ -187,11 +194,13 @@ class Printer:
             self._confirm(unwritten.advance(await self._write_some(unwritten.whole_lines())))
 
     async def _write_some(self, buffers: Buffers) -> int:
+        self._writing_since = min(self._writing_since, trio.current_time())
         try:
             written = await self._output.write_some(buffers)
         except OSError as error:
             raise Failure(f"cannot write to stdout: {error.strerror}") from None
-        self._steps += written > 0
+        if written:
+            self._steps, self._writing_since = self._steps + 1, math.inf
         return written
 
     def _confirm(self, count: int) -> None:

@@ -5,13 +5,12 @@ from typing import Final
 
 import trio
 
-from ... import Endpoint, Peer, StreamError
+from ... import Endpoint, Peer, StreamError, defaults
 from ...files import CopyError, CopyReceiver, InputPlace, send_copy, takes_copies
 from ..failure import Failure
 from ..text.stderr import Stderr
 
 _POLL: Final = 0.02
-_GOODBYE_WAIT: Final = 10.0
 
 
 class Resuming:
@@ -34,7 +33,10 @@ class Resuming:
     async def send_as_copy(self) -> bool:
         """Returns False, having sent nothing, if the peer takes no copies. Raises Failure."""
         # Lines that are on their way from the spool belong in the output too.
-        may_copy = self._args.raw and not self._leftover_bytes and self._args.message is None
+        args = self._args
+        may_copy = (
+            args.raw and args.message is None and not (self._leftover_bytes or args.json_input)
+        )
         while may_copy and takes_copies(peer := await self._some_peer()):
             try:
                 await send_copy(self._endpoint, 0, to=peer)
@@ -53,7 +55,7 @@ class Resuming:
             await self._receiver.run()
         except CopyError as error:
             raise Failure(str(error)) from None
-        await trio.sleep(_GOODBYE_WAIT)  # the sender's goodbye closes the endpoint
+        await trio.sleep(defaults.LINGER)  # the sender's goodbye closes the endpoint
 
     async def find_place(self) -> InputPlace:
         endpoint = self._endpoint

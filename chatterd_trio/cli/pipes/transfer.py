@@ -11,7 +11,6 @@ from typing import Final
 import trio
 
 from ... import (
-    DEFAULT_KEEP_ABSENT,
     Connector,
     Disconnected,
     Dropped,
@@ -24,14 +23,14 @@ from ... import (
     Reason,
     Skipped,
     UnconfirmedError,
+    defaults,
 )
-from ..failure import Failure
+from ..failure import Failure, lines
 from ..first_of import first_of
 from ..text.stderr import Stderr
 from .feeder import Feeder
 from .stdin import is_a_file, may_have_an_end
 
-_GOODBYE_WAIT: Final = 10.0
 _NOTICE_AFTER: Final = 2.0
 
 
@@ -88,7 +87,7 @@ class Transfer:
         if not self._will_finish:
             # The peer's goodbye closes the endpoint. But a listener may be waiting for others.
             await self._until(lambda: self._args.once and self._args.peer and bool(self._finished))
-            return await trio.sleep(_GOODBYE_WAIT)
+            return await trio.sleep(defaults.LINGER)
         if not self._args.exit_on_eof:  # a peer that does not wait for our end need not hear of it
             await self._until(lambda: bool(self._finished) or self._has_met_once_peer)
         try:
@@ -110,7 +109,7 @@ class Transfer:
             self._stderr.say(f"waiting for the end of the input of {peer.name}")
         await self._until(lambda: not self._unfinished)
         if not isinstance(self._endpoint, Connector):  # it may not have our last confirmation
-            with trio.move_on_after(_GOODBYE_WAIT):
+            with trio.move_on_after(defaults.LINGER):
                 await self._until(lambda: not self._leaving)
 
     async def watch(self) -> None:
@@ -118,8 +117,8 @@ class Transfer:
         while self._args.exit_on_eof:
             await self._until(lambda: self._incomplete is not None)
             # The receiver's earlier process may not have timed out yet.
-            with trio.move_on_after(self._args.timeout_ms / 1000 + 1):
-                await self._until(lambda: not self._endpoint.statistics().links)
+            with trio.move_on_after(self._endpoint.timeout + 1):
+                await self._until(lambda: not self._endpoint.statistics(peers=False).links)
                 raise Failure(self._incomplete)
             self._stderr.say(f"a peer left: {self._incomplete}")
             self._incomplete = None
@@ -132,6 +131,8 @@ class Transfer:
         """Once the run has ended."""
         if not self._is_transfer:
             return []
+        if self._feeder is not None and (bad := self._feeder.bad_lines):
+            return [f"{lines(bad)} of stdin could not be understood"]
         if self._resuming is not None and (problems := self._resuming.problems) is not None:
             return problems
         if self._left_short and self._is_complete:
@@ -216,7 +217,7 @@ class Transfer:
             if not self._args.once and peer in self._unfinished:
                 self._stop_waiting_for(peer)
         elif reason is Reason.TIMED_OUT and (self._args.once or peer.once) and not self._args.peer:
-            seconds = (self._args.keep_absent_ms or DEFAULT_KEEP_ABSENT * 1000) / 1000
+            seconds = (self._args.keep_absent_ms or defaults.KEEP_ABSENT * 1000) / 1000
             self._stderr.say(
                 f"waiting up to {seconds:g}s (--keep-absent-ms) for {peer.name} to resume"
             )

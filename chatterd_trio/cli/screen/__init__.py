@@ -32,4 +32,4 @@ def open_screen(
         )
     from .chat import Chat
 
-    return Chat(endpoint, wording, stderr, observe, timeout=args.timeout_ms / 1000)
+    return Chat(endpoint, wording, stderr, observe)

@@ -57,14 +57,11 @@ class Chat:
         wording: Wording,
         stderr: Stderr,
         observe: Callable[[Notice], None],
-        *,
-        timeout: float,
     ) -> None:
         self._endpoint = endpoint
         self._wording = wording
         self._stderr = stderr
         self._observe = observe
-        self._timeout = timeout
         self._timers = timers = Timers()
         self._commands: dict[str, Callable[[str], str]] = {
             "/in": timers.after,
@@ -150,6 +147,9 @@ class Chat:
         while self._unsent:
             await self._endpoint.send(self._unsent[0])
             self._unsent.popleft()
+
+    def output_trouble(self, patience: float) -> None:
+        """A screen that is blocked stops the whole loop."""
 
     def count_unsent(self) -> int:
         return len(self._unsent)
@@ -274,4 +274,4 @@ class Chat:
         title = widgets.shown_name(" " + "  ·  ".join(parts))
         self._title.original_widget = Text([title], clip=True)
         self._title.set_attr_map({None: "alarm" if dialled and not now.links else "bar"})
-        self._panel.original_widget = widgets.panel(now, self._room, self._colours, self._timeout)
+        self._panel.original_widget = widgets.panel(now, self._room, self._colours)

@@ -9,9 +9,10 @@ from typing import Final
 import trio
 
 from ...timing import Clock, Clocks, Entry, Scheduler, SystemClocks
+from ..text import quantities
+from ..text.quantities import format_duration
 
-_UNITS: Final = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART: Final = r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h|d)"
+_LONGEST: Final = 1e11
 _MAX_TIMERS: Final = 100
 _MIN_PERIOD: Final = 0.1
 
@@ -21,15 +22,9 @@ class CommandError(Exception):
 
 
 def parse_duration(text: str) -> float:
-    if not re.fullmatch(f"(?:{_PART})+", text):
+    if (seconds := quantities.parse_duration(text)) is None or seconds > _LONGEST:
         raise CommandError(f"{text!r} is not a duration like 30s, 5m or 1h30m")
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
-
-
-def format_duration(seconds: float) -> str:
-    minutes, whole = divmod(round(seconds), 60)
-    parts = zip((*divmod(minutes, 60), whole), "hms", strict=True)
-    return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"
+    return seconds
 
 
 def next_local_time(text: str, now: float) -> datetime.datetime:

@@ -141,14 +141,14 @@ def round_trip(peer: PeerStatistics) -> str:
     return f"{milliseconds:.{1 if milliseconds < 100 else 0}f} ms"
 
 
-def panel(now: Statistics, room: Iterable[str], colours: Colours, timeout: float) -> Text:
+def panel(now: Statistics, room: Iterable[str], colours: Colours) -> Text:
     markup: Markup = [("strong", "Peers\n")]
     for peer in sorted(now.peers, key=lambda peer: not peer.linked)[:_PANEL_ROWS]:
         markup += [(colours[peer.peer.name], shown_name(peer.peer.name)), "\n "]
         if peer.silence is None:
             markup.append(("bad", "away\n"))
             continue
-        used = min(peer.silence / timeout, 1)
+        used = min(peer.silence / peer.timeout, 1)
         filled = round(used * _BAR)
         style = "good" if used < 0.5 else "warning" if used < 0.75 else "bad"
         markup += [

@@ -46,3 +46,8 @@ def escape(data: bytes) -> bytes:
 
 def printable(text: str) -> str:
     return escape(text.encode(errors="surrogateescape")).decode()
+
+
+def valid_text(name: str) -> str:
+    """A name may hold bytes that are not UTF-8, and many JSON parsers refuse a lone surrogate."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -66,6 +66,7 @@ class Wording:
         self._stranger_notices: set[str] = set()
         self._quiet_until = -math.inf
         self._unsaid = 0
+        self._has_several_addresses = False
 
     def status(self, event: Notice) -> str | None:
         """The lines of the v3 contract, and `finished`."""
@@ -89,12 +90,21 @@ class Wording:
     def notice(self, event: Notice) -> str | None:
         """All else that is worth saying. Call it once for each event: it does not repeat itself."""
         match event:
-            case Linked():
+            case Linked(peer, address, replaces=None):
                 self._dial_failures.clear()
-            case DialFailed(reason) if reason not in self._dial_failures:
-                if len(self._dial_failures) < 100:  # a server's bytes can be part of the reason
-                    self._dial_failures.add(reason)
-                    return f"cannot link with {self.dialled}: {reason}"
+                if self._has_several_addresses:
+                    return f"reached {self._called(peer)} at {address}"
+            case Connecting(_, addresses):
+                self._has_several_addresses = "," in addresses
+            case DialFailed(reason, _, address):
+                where = f" at {address}" * self._has_several_addresses
+                text = f"cannot link with {self.dialled}{where}: {reason}"
+                # A server's bytes can be part of the reason.
+                if text not in self._dial_failures and len(self._dial_failures) < 100:
+                    self._dial_failures.add(text)
+                    return text
+            case Disconnected(peer, Reason.REVOKED, detail):
+                return f"ended the link with {self._called(peer)}: {detail}"
             case Disconnected(peer, Reason.HUNG_UP, detail):
                 return f"lost the connection to {self._called(peer)}: {detail}"
             case Disconnected(peer, Reason.PROTOCOL_ERROR | Reason.REFUSED, detail):
@@ -131,8 +141,11 @@ class Wording:
                 return f"cannot write to the state directory for now: {reason}"
             case StateWorking():
                 return "writing to the state directory again"
-            case Unsupported(peer):
+            case Unsupported(peer, "follow"):
                 return f"peer {peer.name} is too old, or plain, for the lines of followed files"
+            case Unsupported(peer, feature):
+                why = f"it is too old, or plain, for --{feature}"
+                return self._rationed(f"the link with {peer.name} will cost more", why)
             case WallStepped(seconds):
                 return f"wall clock stepped by {seconds:+.3f}s"
             case Suspended(seconds):

@@ -46,8 +46,3 @@ def check_tunnels(args: Namespace) -> None:
         raise ValueError(f"--expose gives the name {twice} twice")
     if args.expose and args.plaintext:
         raise ValueError("--expose with --plaintext would open the target to anyone: use --key")
-    if any(each.peers for each in args.expose) and args.tls_ca is None:
-        raise ValueError(
-            "--expose NAME=TARGET@PEER needs the --tls-* options: with a shared key or none,"
-            " a peer can take any name"
-        )

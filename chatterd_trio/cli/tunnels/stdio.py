@@ -5,11 +5,11 @@ import math
 import os
 import signal
 from argparse import Namespace
-from typing import Final
+from typing import Final, cast
 
 import trio
 
-from ... import DialFailed, Endpoint, GaveUp, Linked, Stream, StreamError
+from ... import Connector, DialFailed, Endpoint, GaveUp, Linked, Stream, StreamError
 from ...forwarding import LINK_WAIT
 from ..failure import Failure
 from ..first_of import first_of
@@ -59,7 +59,7 @@ async def run(args: Namespace, block: contextlib.AbstractAsyncContextManager[End
 class _Stdio:
     def __init__(self, args: Namespace, endpoint: Endpoint, stderr: Stderr) -> None:
         self._name = args.stdio
-        self._peer = args.peer.rpartition("@")[0]
+        self._peer = cast(Connector, endpoint).peer_name
         self._link_wait = math.inf if args.give_up_ms else LINK_WAIT
         self._endpoint = endpoint
         self._stderr = stderr

@@ -5,7 +5,7 @@ both sides know that both are, the channel is forgotten. A reset ends both at on
 arrived can be read.
 """
 
-from ...wire.channels import ENDED, HAS_ALL, OVER, STOPPED, Opening, Status
+from ...wire.channels import ENDED, HAS_ALL, OVER, STOPPED, ChannelKind, Opening, Status
 from ...wire.frames import ProtocolError
 from .receiving import Receiving
 from .sending import Sending
@@ -18,6 +18,7 @@ class Channel:
         "is_over_there",
         "is_unread",
         "lines",
+        "may_pack",
         "number",
         "opening",
         "receiving",
@@ -29,6 +30,8 @@ class Channel:
     def __init__(self, number: int, opening: Opening, max_kept: int) -> None:
         self.number = number
         self.opening = opening
+        # A stream may mix secrets with a stranger's bytes, which its packed size would give away.
+        self.may_pack = opening.kind is not ChannelKind.STREAM
         self.sending, self.receiving = Sending(max_kept), Receiving()
         self.lines = self.their_lines = 0  # dealt with here, and there
         self.sent_lines = 0
@@ -61,6 +64,9 @@ class Channel:
             self.is_unread = True
             sending.cut_short()
         self.is_delivered |= bool(status.flags & HAS_ALL) and sending.has_sent_all
+
+    def allow_packing(self) -> None:
+        self.may_pack = True
 
     def count_lines(self, count: int) -> None:
         self.lines += count

@@ -9,7 +9,7 @@ from typing import Final
 
 from ...wire import channels, frames
 from ...wire.channels import ChannelKind, Opening
-from ...wire.frames import Piece, ProtocolError
+from ...wire.frames import Framer, Piece, ProtocolError
 from .channel import Channel
 from .commons import MIN_KEPT, Commons
 
@@ -24,6 +24,7 @@ class Trunk:
         "_has_met",
         "_last_ours",
         "_last_theirs",
+        "_orphan_credit",
         "_ready",
         "_receiving_on",
         "_resets",
@@ -41,6 +42,7 @@ class Trunk:
         self._commons = commons
         self._channels: dict[int, Channel] = {}
         self._last_ours = self._last_theirs = self._sending_on = self._receiving_on = 0
+        self._orphan_credit = 0  # of channels that are gone, which the peer may not know yet
         self._unnamed: dict[Channel, None] | None = None  # until the peer's ROLL
         # What each is waiting to have written: an OPEN, DATA, a STATUS, a RESET.
         self._unopened: dict[Channel, None] = {}
@@ -59,6 +61,10 @@ class Trunk:
         """For each direction that we have ended and that is not over, what has not arrived."""
         open_ones = (each.sending for each in self._channels.values() if not each.is_delivered)
         return [each.queued - each.arrived for each in open_ones if each.is_ending]
+
+    @property
+    def streams(self) -> int:
+        return sum(each.opening.kind is ChannelKind.STREAM for each in self._channels.values())
 
     @property
     def has_unconfirmed_lines(self) -> bool:
@@ -169,6 +175,8 @@ class Trunk:
 
     def _remove(self, channel: Channel, *, keep_last_words: bool = False) -> None:
         del self._channels[channel.number]
+        orphaned = self._orphan_credit + channel.receiving.credit
+        self._orphan_credit = min(orphaned, max(self._commons.terms.max_buffer_bytes, MIN_KEPT) * 2)
         for waiting in (self._untold, self._watched, self._unnamed or {}):
             waiting.pop(channel, None)
         if not keep_last_words:
@@ -195,7 +203,7 @@ class Trunk:
 
     def disconnect(self) -> None:
         self.is_connected = self.has_output = False
-        self._sending_on = self._receiving_on = 0
+        self._sending_on = self._receiving_on = self._orphan_credit = 0
         for channel in self._channels.values():
             channel.receiving.lose_credit(self._commons)
             self._commons.end_overdraft(channel)
@@ -215,11 +223,19 @@ class Trunk:
     def takes_data(self) -> bool:
         return self._receiving_on != 0
 
+    @property
+    def credit(self) -> int:
+        """That of the channel which DATA is for."""
+        channel = self._channels.get(self._receiving_on)
+        return channel.receiving.credit if channel else self._orphan_credit
+
     def on_data(self, fragments: list[Piece]) -> None:
         if channel := self._channels.get(self._receiving_on):
             channel.receiving.add(fragments)
             self._watched[channel] = None
             self._commons.stir(channel)
+        else:
+            self._orphan_credit = max(self._orphan_credit - sum(map(len, fragments)), 0)
 
     def on_select(self, payload: bytes) -> None:
         self._receiving_on = channels.parse_number(payload)
@@ -301,7 +317,7 @@ class Trunk:
                 self._watched[channel] = None
         self._review()
 
-    def next_frames(self, budget: int) -> list[Piece]:
+    def next_frames(self, budget: int, pack: Framer) -> list[Piece]:
         """Needs `has_output`. Channels take turns within the `budget` for DATA."""
         pieces: list[Piece] = []
         head = b""
@@ -319,7 +335,8 @@ class Trunk:
                     head += channels.encode_number(frames.SELECT, channel.number)
                 if sending.is_full:
                     self._commons.stir(channel)
-                pieces += frames.frame_data(sending.take(size), size, after=head)
+                frame = pack if channel.may_pack else frames.frame_data
+                pieces += frame(sending.take(size), size, after=head)
                 head, budget = b"", budget - size
             if sending.sendable > 0:
                 ready[channel] = None

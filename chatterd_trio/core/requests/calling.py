@@ -7,7 +7,7 @@ from typing import Final, Protocol
 
 from ...wire.channels import ChannelKind, Opening
 from ...wire.frames import ProtocolError
-from ...wire.requests import DONE, MAX_REQUESTS, REFUSED, Splitter
+from ...wire.requests import DONE, FAILED, MAX_REQUESTS, REFUSED, Splitter
 from ..agenda import Agenda
 from ..channels.channel import Channel
 from ..link import Link
@@ -19,13 +19,13 @@ _READ: Final = 1 << 20
 
 class Outcome(enum.Enum):
     DONE = enum.auto()
-    FAILED = enum.auto()  # its handler did not return
+    FAILED = enum.auto()  # its handler raised
     REFUSED = enum.auto()
-    LOST = enum.auto()  # with its channel, so nothing is known
+    LOST = enum.auto()  # with its channel or its handler, so nothing is known
     UNSENT = enum.auto()  # its channel went first, so it may be made again
 
 
-_OUTCOMES: Final = {DONE: Outcome.DONE, REFUSED: Outcome.REFUSED}
+_OUTCOMES: Final = {DONE: Outcome.DONE, FAILED: Outcome.FAILED, REFUSED: Outcome.REFUSED}
 
 
 class Waiter(Protocol):
@@ -100,7 +100,9 @@ class Calling:
         if call.number < 0:
             line.waiting.pop(call, None)
         elif call.outcome is None and not line.channel.failure:
-            line.link.trunk.open(Opening(ChannelKind.CANCEL, number=call.number))
+            line.link.trunk.open(
+                Opening(ChannelKind.CANCEL, "", line.channel.opening.origin, call.number)
+            )
             self._agenda.write(line.link)
 
     def attend(self, channel: Channel, now: float) -> None:
@@ -127,7 +129,7 @@ class Calling:
         for number, outcome, body in line.splitter.feed(data):
             if (call := line.unanswered.pop(number, None)) is None:
                 raise ProtocolError("it answered what was not asked")
-            call.end(_OUTCOMES.get(outcome, Outcome.FAILED), body)
+            call.end(_OUTCOMES.get(outcome, Outcome.LOST), body)
             self.ended.append(call)
 
     def close(self, now: float) -> None:

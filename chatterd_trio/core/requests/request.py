@@ -22,8 +22,8 @@ def write(link: Link, channel: Channel, number: int, outcome: int, body: bytes) 
         link.trunk.write(channel, body)
 
 
-class Counter:
-    """Where one peer's requests come in."""
+class Caller:
+    """One peer, and the channel that its requests come on."""
 
     def __init__(self, link: Link, channel: Channel, commons: Commons[Channel]) -> None:
         self.link = link
@@ -36,7 +36,7 @@ class Counter:
         self.next_number = 0
         self.in_inbox = self._freed = 0  # bytes
 
-    def count(self, requests: int, size: int) -> None:
+    def note_arrival(self, requests: int, size: int) -> None:
         self.next_number += requests
         self.in_inbox += size
 
@@ -67,14 +67,14 @@ Answer = tuple["Request", int, bytes] | Message  # a message is one that is defe
 class Request(Receipt):
     """Like `Marks`, it may be dealt with in any thread. The core finds out from `answers`."""
 
-    __slots__ = ("_answers", "counter", "is_cancelled", "number")
+    __slots__ = ("_answers", "caller", "has_begun", "is_cancelled", "number")
     is_request = True
 
-    def __init__(self, counter: Counter, number: int, answers: deque[Answer]) -> None:
-        self.counter = counter
+    def __init__(self, caller: Caller, number: int, answers: deque[Answer]) -> None:
+        self.caller = caller
         self.number = number
         self._answers = answers
-        self.is_cancelled = False
+        self.has_begun = self.is_cancelled = False
 
     def cancel(self) -> None:
         self.is_cancelled = True
@@ -83,11 +83,11 @@ class Request(Receipt):
         """Returns whether a handler is to run now. If so, `answer` must follow."""
         if self.is_cancelled:
             self.answer(REFUSED, b"it was cancelled")
-        elif self.counter.channel.sending.is_clogged:
+        elif self.caller.channel.sending.is_clogged:
             self._answers.append(message)
         else:
-            return True
-        return False
+            self.has_begun = True
+        return self.has_begun
 
     def answer(self, outcome: int, body: bytes) -> None:
         self._answers.append((self, outcome, body))

@@ -21,6 +21,7 @@ class Row(NamedTuple):
     at: Position
     order: int  # among the rows of all logs
     record: Record
+    said_at: float  # by the wall clock, since it is only shown, and also by later processes
     said_by: int = 0  # the reader that said it in a room, which does not hear it back
 
 

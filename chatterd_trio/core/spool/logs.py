@@ -56,9 +56,9 @@ class Logs:
         self._changes.trims[log.id] = log.end.number
         self.note(LOGS, str(log.id), None)
 
-    def append(self, log: StoredLog, record: Record, said_by: int = 0) -> None:
+    def append(self, log: StoredLog, record: Record, said_at: float, said_by: int = 0) -> None:
         self.last_order += 1
-        self._changes.rows.append(row := log.append(record, self.last_order, said_by))
+        self._changes.rows.append(row := log.append(record, self.last_order, said_at, said_by))
         self.unstored.append(row)
         self.filled[log] = None
         self.cost += record.cost

@@ -102,7 +102,10 @@ class Reader:
         """Follow what the peer has confirmed. Returns the cursors that have moved."""
         feed, route = self.link.feed, self.routes[MESSAGES]
         before, self._confirmed = self._confirmed, max(feed.confirmed_total, self._confirmed)
-        moved = route.confirm(self._confirmed - before)
+        # What was flying may be of a log that has since gone to an heir, or been taken back.
+        moved = {
+            each: None for each in route.confirm(self._confirmed - before) if each in route.cursors
+        }
         if feed.jumps_after_drops != self._jumps:
             self._jumps, self._has_end = feed.jumps_after_drops, False
             self._confirmed = feed.confirmed_total
@@ -114,9 +117,13 @@ class Reader:
         is_linked = link.phase is LinkPhase.LINKED and link in members.connected
         return is_linked and not (link.feed.dropped_for or link.feed.is_held)
 
+    @property
+    def is_flying(self) -> bool:
+        return self.routes[MESSAGES].is_flying or self.lines.is_flying
+
     def note_if_idle(self, now: float) -> None:
         """A peer that has nothing to confirm is not stalling."""
-        if not (self.routes[MESSAGES].is_flying or self.lines.is_flying):
+        if not self.is_flying:
             self.idle_at = now
 
     def pump(self, members: Members, shelf: Shelf, now: float) -> None:

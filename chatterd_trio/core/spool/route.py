@@ -15,6 +15,7 @@ class _Flight(NamedTuple):
     start: Place
     stop: Place
     messages: int
+    said_at: float
 
 
 class Route:
@@ -28,6 +29,10 @@ class Route:
     @property
     def is_flying(self) -> bool:
         return bool(self._flights)
+
+    @property
+    def oldest_said_at(self) -> float | None:
+        return self._flights[0].said_at if self._flights else None
 
     @property
     def has_rows(self) -> bool:
@@ -54,7 +59,8 @@ class Route:
         record = None if row.said_by == voice else row.record.after(start.within)
         cursor.advance()
         self._flights = self._flights or deque()
-        self._flights.append(_Flight(cursor, start, cursor.next, record.count if record else 0))
+        count = record.count if record else 0
+        self._flights.append(_Flight(cursor, start, cursor.next, count, row.said_at))
         return record
 
     def confirm(self, count: int) -> dict[Cursor, None]:
@@ -62,11 +68,11 @@ class Route:
         flights, moved = self._flights, dict[Cursor, None]()
         count += self._confirmed
         while flights and flights[0].messages <= count:
-            cursor, _, stop, size = flights.popleft()
+            cursor, _, stop, size, _ = flights.popleft()
             cursor.confirm(stop)
             count, moved[cursor] = count - size, None
         if flights and count:
-            cursor, start, _, _ = flights[0]
+            cursor, start, *_ = flights[0]
             cursor.confirm(Place(start.at, start.within + count))
             moved[cursor] = None
         if not flights:

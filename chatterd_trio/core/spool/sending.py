@@ -26,7 +26,7 @@ _FROM_RESERVE: Final = 256 << 10
 
 class SpooledOutgoing(Outgoing):
     def __init__(self, members: Members, seed: bytes, spool: Spool, *, has_one_peer: bool) -> None:
-        super().__init__(members, seed)
+        super().__init__(members, seed, None)
         self._seed = seed
         self._spool = spool
         self._has_one_peer = has_one_peer
@@ -36,10 +36,10 @@ class SpooledOutgoing(Outgoing):
     def seal_if_awaited(self, now: float) -> None:
         """The open batch grows until the store is free for it."""
 
-    def _hand_on(self, target: Link | None, record: Record, now: float) -> None:
-        self._spool.append(None if self._has_one_peer else target, "", record)
+    def _hand_on(self, target: Link | None, record: Record, said_at: float) -> None:
+        self._spool.append(None if self._has_one_peer else target, "", record, said_at)
 
-    def add_source(self, source: str, lines: bytes) -> None:
+    def add_source(self, source: str, lines: bytes, now: float) -> None:
         numberings = self._numberings
         if (numbering := numberings.pop(source, None)) is None:
             self._origins += 1
@@ -50,12 +50,12 @@ class SpooledOutgoing(Outgoing):
         record = numbering.tag(records.of_lines(lines))
         self.messages += record.count
         self.bytes += len(lines)
-        self._spool.append(None, source, record)
+        self._spool.append(None, source, record, now)
 
     def relay(self, record: Record, speaker: Link, now: float) -> None:
         if record.count:
             self.seal(now)
-            self._spool.relay(record, speaker)
+            self._spool.relay(record, speaker, now)
         else:
             super().relay(record, speaker, now)
 
@@ -90,10 +90,10 @@ class SpooledOutgoing(Outgoing):
         counts = [log.since(self.confirmed(log)) for log in logs]
         return sum(each[0] for each in counts), sum(each[1] for each in counts)
 
-    def count_owed(self, link: Link) -> int:
-        reader = self._spool.readers.by_link.get(link)
-        is_batched = self.batch.target in (None, link)
-        return (reader.unconfirmed if reader else 0) + len(self.batch) * is_batched
+    def holding(self, link: Link, now: float) -> tuple[int, float | None]:
+        if self.batch.target in (None, link):
+            self.seal(now)
+        return self._spool.holding(link)
 
 
 class _Flush:

@@ -13,6 +13,7 @@ from ...wire.records import Record
 from ..agenda import Agenda
 from ..channels.channel import Channel
 from ..events import DropReason, Resending, Skipped
+from ..gathering import Gathering
 from ..inbox import Inbox
 from ..link import Link, LinkPhase
 from ..members import Members
@@ -21,6 +22,7 @@ from .changes import Contents, Row
 from .logs import Logs
 from .reader import MESSAGES, Reader
 from .readers import Readers, is_current
+from .route import Route
 from .shelf import Key
 from .stored_log import Kind, StoredLog
 
@@ -35,9 +37,12 @@ class Spool:
         members: Members,
         inbox: Inbox,
         agenda: Agenda,
+        gathering: Gathering | None,
         *,
         lets_absent_go: bool,
     ) -> None:
+        self._gathering = gathering
+        self._gathered: dict[Reader, None] = {}
         self._terms = terms
         self._members = members
         self._inbox = inbox
@@ -56,9 +61,10 @@ class Spool:
 
     # Rows
 
-    def append(self, target: Link | None, source: str, record: Record) -> None:
+    def append(self, target: Link | None, source: str, record: Record, now: float) -> None:
+        said_at = self._terms.epoch + now
         if target is None:
-            self.logs.append(self._shared_log(Kind.OWN, source), record)
+            self.logs.append(self._shared_log(Kind.OWN, source), record, said_at)
         elif not is_current(link := target.last_heir):
             self.readers.lose(link, record.count)
         else:
@@ -67,12 +73,12 @@ class Spool:
                 log = self.logs.create(Kind.PRIVATE, "")
                 self.readers.add_cursor(reader, log, log.start)
                 self.readers.note(reader)
-            self.logs.append(log, record)
+            self.logs.append(log, record, said_at)
             reader.count_private()
 
-    def relay(self, record: Record, speaker: Link) -> None:
+    def relay(self, record: Record, speaker: Link, now: float) -> None:
         said_by = reader.voice if (reader := self.readers.by_link.get(speaker.last_heir)) else 0
-        self.logs.append(self._shared_log(Kind.ROOM, ""), record, said_by)
+        self.logs.append(self._shared_log(Kind.ROOM, ""), record, self._terms.epoch + now, said_by)
 
     def _shared_log(self, kind: Kind, source: str) -> StoredLog:
         if (log := self.logs.shared.get((kind, source))) is None:
@@ -146,13 +152,39 @@ class Spool:
                 reader.lines.wake(channel.opening.name)
 
     def advance(self, now: float) -> None:
+        if self._gathered and not self._must_gather(now):
+            self._due, self._gathered = self._due | self._gathered, {}
         while self._take_due():
             due, self._due = self._due, {}
             for reader in due:  # first, so that an heir has all before it is sent any
                 self._follow(reader, now)
             for reader in due:
-                if reader.link in self.readers.by_link and reader.is_ready(self._members):
-                    self._pump(reader, now)
+                if not (reader.link in self.readers.by_link and reader.is_ready(self._members)):
+                    continue
+                if self._must_gather(now):
+                    self._gathered[reader] = None
+                    continue
+                self._pump(reader, now)
+                if self._gathering is not None and reader.is_flying:
+                    self._gathering.note_sent(now)
+
+    def _must_gather(self, now: float) -> bool:
+        """What is stored waits here, so that it is safe meanwhile."""
+        gathering, cost = self._gathering, self.logs.cost
+        return gathering is not None and cost > 0 and gathering.must_wait(cost, now)
+
+    def holding(self, link: Link) -> tuple[int, float | None]:
+        """See Outgoing.holding. The time is known only of what has been read."""
+        if (reader := self.readers.by_link.get(link)) is None or not self.logs.cost:
+            return 0, None
+        times = [at for route in reader.routes.values() if (at := self._oldest(route)) is not None]
+        return reader.unconfirmed, min(times) - self._terms.epoch if times else None
+
+    def _oldest(self, route: Route) -> float | None:
+        if route.is_flying or not route.has_rows:
+            return route.oldest_said_at
+        cursor = route.peek(self.logs.shelf, 0)
+        return cursor.head.said_at if cursor and cursor.head else None
 
     def _take_due(self) -> bool:
         relieved = self._agenda.take_relieved()

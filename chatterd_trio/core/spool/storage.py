@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from ...wire.control import Feature
 from ..agenda import Agenda
+from ..gathering import Gathering
 from ..inbox import Inbox
 from ..members import Members
 from ..repeats import Repeats
@@ -30,12 +31,13 @@ class Storage:
         members: Members,
         inbox: Inbox,
         agenda: Agenda,
+        gathering: Gathering | None,
         *,
         has_one_peer: bool,
     ) -> None:
         contents = stored.contents
         self.spool = spool = Spool(
-            terms, contents, members, inbox, agenda, lets_absent_go=stored.lets_absent_go
+            terms, contents, members, inbox, agenda, gathering, lets_absent_go=stored.lets_absent_go
         )
         self.outgoing = SpooledOutgoing(members, seed, spool, has_one_peer=has_one_peer)
         self.backpressure = SpoolPressure(terms, members, self.outgoing, spool, stored.spool_bytes)

@@ -66,8 +66,9 @@ class StoredLog:
             end.number - at.number
         )
 
-    def append(self, record: Record, order: int, said_by: int) -> Row:
-        row, self.end = Row(self.id, self.end, order, record, said_by), self.end.behind(record)
+    def append(self, record: Record, order: int, said_at: float, said_by: int) -> Row:
+        row = Row(self.id, self.end, order, record, said_at, said_by)
+        self.end = self.end.behind(record)
         return row
 
     def note_stored(self, row: Row) -> None:

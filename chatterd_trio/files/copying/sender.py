@@ -36,7 +36,7 @@ async def send_copy(endpoint: Endpoint, fd: int, *, to: Peer | None = None) -> N
     """
     start, status = os.lseek(fd, 0, os.SEEK_CUR), os.fstat(fd)
     while True:
-        async with await endpoint.open_stream(SERVICE, to=to) as stream:
+        async with await endpoint.open_stream(SERVICE, to=to, compress=True) as stream:
             try:
                 return await _send(stream, fd, start, status)
             except StreamError as error:

@@ -1,9 +1,8 @@
 """An endpoint's block, which a Trio task holds open for a user who is in none."""
 
 import contextlib
-import inspect
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import trio
 
@@ -12,7 +11,7 @@ from .endpoint import Endpoint
 E = TypeVar("E", bound=Endpoint)
 
 
-class Lodging(Generic[E]):
+class HeldBlock(Generic[E]):
     """All its methods are for Trio's thread."""
 
     def __init__(self, block: contextlib.AbstractAsyncContextManager[E]) -> None:
@@ -43,13 +42,3 @@ class Lodging(Generic[E]):
 
     def cancel(self) -> None:
         self._scope.cancel()
-
-
-def pose_as(
-    opener: Callable[..., Any], original: Callable[..., Any], returns: str, doc: str
-) -> None:
-    """For `help`: it takes the arguments of its namesake for Trio."""
-    signature = inspect.signature(original).replace(return_annotation=returns)
-    vars(opener)["__signature__"] = signature
-    opener.__name__ = opener.__qualname__ = original.__name__
-    opener.__doc__ = f"Like `chatterd_trio.{original.__name__}`, {inspect.cleandoc(doc)}"
