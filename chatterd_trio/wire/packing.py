@@ -14,7 +14,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_LEVEL: Final = 1
+_LEVEL: Final = 2  # as quick as 1 on logs, and 1 is poor on very short lines
 _WINDOW_LOG: Final = 17  # four times gzip's, and little enough to have one for each of many links
 
 
