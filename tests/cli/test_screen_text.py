@@ -6,6 +6,8 @@ import pytest
 import urwid
 
 from chatterd_trio.cli.screen import widgets
+from chatterd_trio.cli.screen.editor import InputLine
+from chatterd_trio.cli.screen.names import Mentions
 
 SCRIPTS = [
     *[(0x00, 0x7F), (0x20, 0x20), (0x80, 0xFF), (0x300, 0x36F), (0x400, 0x4FF), (0x600, 0x6FF)],
@@ -38,7 +40,7 @@ def test_any_text_and_name_can_be_drawn(encoding):
     for _ in range(ROUNDS):
         size = rng.choice([rng.randint(1, 16), rng.randint(17, 90)]), rng.randint(1, 12)
         name, text = babble(rng, 40), babble(rng, 150).encode(errors="surrogateescape")
-        conversation = widgets.Conversation(widgets.Colours())
+        conversation = widgets.Conversation(widgets.Colours(), Mentions(name))
         conversation.add([widgets.Line(None, text), widgets.Line(name, text, widgets.Mark.WAITING)])
         panel = urwid.Filler(widgets.Text([widgets.shown_name(name)], clip=True))
         body = widgets.Body(conversation, panel)
@@ -51,7 +53,7 @@ def test_any_text_and_name_can_be_drawn(encoding):
 def test_anything_can_be_typed(encoding):
     rng = random.Random(2)
     for _ in range(ROUNDS):
-        size, line = (rng.randint(1, 60),), widgets.InputLine(lambda _: True)
+        size, line = (rng.randint(1, 60),), InputLine(lambda _: True, list)
         line.insert_text(babble(rng, 80))
         for key in rng.choices(["left", "left", "right", "backspace", "delete", "home"], k=4):
             assert len(drawn(line, size, encoding)) == line.rows(size) == 1
@@ -67,3 +69,44 @@ def test_wrapping_loses_nothing_but_spaces(encoding):
         rows = drawn(widgets.Text([text]), (rng.randint(4, 40),), encoding)
         assert "".join(rows).replace(" ", "") == text.replace(" ", "")
     assert drawn(widgets.Text(["one two three"]), (8,), encoding) == ["one two ", "three   "]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_named"),
+    [
+        ("anna", "hi @Anna!", True),
+        ("anna", "a banana for joanna", False),
+        ("A", "a word", False),
+        ("A", "A: a word", True),
+        ("c++", "ask c++ then", True),
+        ("Иван", "иван, привет", True),
+        ("Иван", "Иванов", False),
+        ("田中", "こんにちは田中さん", True),
+        ("bob", "bobさん", True),
+    ],
+)
+def test_a_mention_is_the_whole_name(name, text, is_named):
+    assert Mentions(name).any_in(text.encode()) == is_named
+
+
+@pytest.mark.parametrize(
+    ("keys", "line"),
+    [
+        ([*"hi a", "tab"], "hi Ann Lee |"),
+        ([*"hi @a", "tab", "tab"], "hi @anna |"),
+        ([*"hi a", "tab", "tab", "tab"], "hi a|"),
+        (["tab"], "Ann Lee |"),
+        ([*"/q", "tab"], "/quit |"),
+        ([*"say /q", "tab"], "say /q|"),
+        ([*"b x", "left", "left", "tab", "b", "tab"], "bob bob | x"),
+        ([*"one, два three", "meta b", "ctrl left"], "one, |два three"),
+        ([*"one, два three", "home", "meta f", "ctrl right"], "one, два| three"),
+        ([*"one two three", "meta backspace", "home", "meta d"], "| two "),
+        (["begin paste", "a", "tab", "enter", "enter", "b", "end paste"], "a\t\n\nb|"),
+    ],
+)
+def test_editing(keys, line):
+    editor = InputLine(pytest.fail, lambda: ["/quit", "anna", "bob", "Ann Lee"])
+    for key in keys:
+        editor.keypress((40,), key)
+    assert f"{editor.edit_text[: editor.edit_pos]}|{editor.edit_text[editor.edit_pos :]}" == line

@@ -114,7 +114,7 @@ def test_a_chat_through_an_outage(listen, chat, plain):
     b.type("/evry 1s oops\r/in 100ms later\r//slash\r")
     b.shows("/evry is not a command; did you")
     again.says("from B: later")
-    b.type("\x1b[200~/quit\r\x1b[201~")
+    b.type("\x1b[200~/quit\r\x1b[201~\r")
     again.says("from B: /quit")
     b.resize(50, 12)
     b.shows(r"\n─{50}\n>")
@@ -127,6 +127,45 @@ def test_a_chat_through_an_outage(listen, chat, plain):
         "half typed again",
         "later",
     ]
+
+
+def test_mentions_actions_completion_and_a_pasted_block(listen, chat, plain):
+    a = listen("--relay", *QUICK)
+    b = chat(a.address)
+    b.shows("linked with A")
+    petra = plain(a.address, "Petra")
+    petra.send(wire.msg("/me waves"))
+    b.shows("· Petra waves")
+    assert b"\a" not in b.output
+    petra.send(wire.msg("look, B!"))
+    b.shows("Petra: look, B!")
+    b.writes("\a")
+    marked = [c.data for row in b.screen.buffer.values() for c in row.values() if c.bg == "brown"]
+    assert "".join(marked).strip() == "look, B!"
+    b.type("/m\tgreets p\t\r")
+    b.shows("✓ · B greets Petra")
+    b.type("\x1b[200~if x:\r\tgo\r\rend\r\x1b[201~")
+    b.shows("> if x:↵ go↵↵end↵")
+    assert "if x" not in a.out
+    b.type("\r")
+    a.says("from B: end")
+    assert re.findall("from B: (.*)", a.out) == ["/me greets Petra ", "if x:", "\tgo", "", "end"]
+
+
+def test_members_with_one_name_are_told_apart(listen, chat, plain, connect):
+    a = listen("--relay", *QUICK)
+    b = chat(a.address)
+    b.shows("linked with A")
+    twins = [plain(a.address, "P"), plain(a.address, "P")]
+    for twin in twins:
+        twin.send(wire.frame(wire.PING))
+    b.shows(r"│P \(2\)")
+    for number, twin in enumerate(twins * 2):
+        twin.send(wire.msg(f"line {number}"))
+    connect(a.address, "--message", "line 4", *QUICK)  # which is named B, as we are
+    tags = [b.shows(rf"([PB]#\w+): line {number}")[1] for number in range(5)]
+    assert tags[:2] == tags[2:4]
+    assert len(set(tags)) == 3
 
 
 def test_typing_goes_on_under_a_flood_and_without_colour(listen, chat, cleanup):

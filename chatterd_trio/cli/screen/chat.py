@@ -3,10 +3,11 @@
 import codecs
 import contextlib
 import difflib
+import math
 import os
 import sys
 import termios
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Final
 
@@ -19,7 +20,9 @@ from ... import (
     Connector,
     Disconnected,
     Endpoint,
+    Linked,
     Notice,
+    Peer,
     Presence,
     Reconnecting,
     Statistics,
@@ -30,13 +33,17 @@ from ..text.stderr import Stderr
 from ..text.wording import Wording
 from . import widgets
 from .commands import CommandError, Timers
+from .editor import InputLine
+from .names import Mentions, counted, shown_name, tagged_sender
 from .text import Text, drawable
 from .widgets import Line, Mark
 
 _FRAME: Final = 0.1
 _MAX_UNSENT: Final = 1000
 _FAREWELL: Final = 1.0
+_BETWEEN_BELLS: Final = 2.0
 _HELP: Final = """\
+/me TEXT         say what you do
 /in 5m TEXT      say it after a delay
 /at 09:30 TEXT   say it at a local time
 /every 30s TEXT  say it again and again
@@ -46,7 +53,7 @@ _HELP: Final = """\
 /who             list the peers
 /quit            leave; so does Ctrl-C
 //TEXT           say /TEXT
-Up, Down: earlier input. PgUp, PgDn: scroll
+Tab: complete. Up, Down: earlier input. PgUp, PgDn: scroll
 … waiting  ✓ confirmed  » sent to a v3 peer"""
 
 
@@ -64,6 +71,7 @@ class Chat:
         self._observe = observe
         self._timers = timers = Timers()
         self._commands: dict[str, Callable[[str], str]] = {
+            "/me": self._lacks_action,
             "/in": timers.after,
             "/at": timers.at,
             "/every": timers.every,
@@ -79,9 +87,13 @@ class Chat:
         self._quitting = trio.Event()
         self._waiting: deque[Line] = deque()  # our own, in the order in which they are confirmed
         self._settled = 0
-        self._room: list[str] = []
+        self._room: Counter[str] = Counter()
+        self._linked: dict[str, set[Peer]] = {}
+        self._mentions = Mentions(endpoint.name)
+        self._is_bell_due = False
+        self._last_bell = -math.inf
         self._colours = widgets.Colours()
-        self._conversation = widgets.Conversation(self._colours)
+        self._conversation = widgets.Conversation(self._colours, self._mentions)
         self._title = urwid.AttrMap(Text([]), "bar")
         self._panel = urwid.Filler(Text([]), valign="top")
 
@@ -92,25 +104,39 @@ class Chat:
             while True:
                 for event in await self._endpoint.receive_batch():
                     if isinstance(event, Batch):
-                        recent = event.messages[-widgets.HISTORY :]
-                        self._conversation.add([Line(event.sender, data) for data in recent])
+                        self._show_batch(event)
                     else:
                         self._show_notice(event)
                 await trio.lowlevel.checkpoint()
+
+    def _show_batch(self, batch: Batch) -> None:
+        recent, name = batch.messages[-widgets.HISTORY :], batch.sender
+        bearers = self._room[name] + len(self._linked.get(name, ())) + (name == self._endpoint.name)
+        speaker = tagged_sender(batch) if bearers > 1 else name
+        self._conversation.add([Line(speaker, data) for data in recent])
+        if not self._is_bell_due and trio.current_time() >= self._last_bell + _BETWEEN_BELLS:
+            self._is_bell_due = self._mentions.any_in(b"\n".join(recent))
 
     def _show_notice(self, event: Notice) -> None:
         self._observe(event)
         match event:
             case Reconnecting():
                 return  # the title counts down
-            case Disconnected() if isinstance(self._endpoint, Connector):
-                self._room = []
+            case Linked(peer):
+                self._linked[peer.name] = {peer, *self._linked.get(peer.name, ())} - {
+                    event.replaces
+                }
+            case Disconnected(peer):
+                if others := self._linked.pop(peer.name, set()) - {peer}:
+                    self._linked[peer.name] = others
+                if isinstance(self._endpoint, Connector):
+                    self._room.clear()
             case Presence(Change.PRESENT, names):
-                self._room = list(names)
+                self._room = Counter(names)
             case Presence(Change.JOINED, names):
-                self._room += names
-            case Presence(_, (name,)) if name in self._room:
-                self._room.remove(name)
+                self._room.update(names)
+            case Presence(_, names):
+                self._room -= Counter(names)
         for text in (self._wording.status(event), self._wording.notice(event)):
             if text:
                 self._note(text)
@@ -154,19 +180,24 @@ class Chat:
     def count_unsent(self) -> int:
         return len(self._unsent)
 
-    def _say(self, text: str) -> bool:
+    def _say(self, *texts: str) -> bool:
         if len(self._unsent) >= _MAX_UNSENT:
             self._note("not sent: too much is waiting for confirmation")
             return False
-        line = Line(self._endpoint.name, text.encode(errors="surrogateescape"), Mark.WAITING)
-        self._conversation.add([line])
-        self._waiting.append(line)
-        self._unsent.append(text)
+        name = self._endpoint.name
+        lines = [Line(name, text.encode(errors="surrogateescape"), Mark.WAITING) for text in texts]
+        self._conversation.add(lines)
+        self._waiting += lines
+        self._unsent += texts
         self._typed.set()
         return True
 
     def _submit(self, text: str) -> bool:
         self._conversation.page(-widgets.HISTORY)
+        if "\n" in text:  # a pasted block, none of which is a command
+            return self._say(*text.removesuffix("\n").split("\n"))
+        if text.rstrip().startswith(widgets.ACTION):
+            return self._say(text)
         if not text.startswith("/") or text.startswith("//"):
             return self._say(text.removeprefix("/"))
         name, _, words = text.partition(" ")
@@ -177,6 +208,12 @@ class Chat:
         for row in answer.split("\n"):
             self._note(row)
         return True
+
+    def _choices(self) -> list[str]:
+        return [*self._commands, *map(shown_name, [*self._linked, *self._room])]
+
+    def _lacks_action(self, words: str) -> str:
+        raise CommandError("say what you do, as in /me waves")
 
     def _unknown(self, name: str) -> str:
         close = difflib.get_close_matches(name.lower(), self._commands, 1)
@@ -193,7 +230,8 @@ class Chat:
     def _who(self, words: str) -> str:
         peers = self._endpoint.statistics().peers
         names = [peer.peer.name + ("" if peer.linked else " (away)") for peer in peers]
-        return ", ".join([f"{self._endpoint.name} (you)", *names, *self._room])
+        names += [counted(name, count) for name, count in self._room.items()]
+        return ", ".join([f"{self._endpoint.name} (you)", *names])
 
     def _quit(self, words: str) -> str:
         self._quitting.set()
@@ -218,9 +256,8 @@ class Chat:
         screen = urwid.display.raw.Screen(bracketed_paste_mode=True)
         screen.set_terminal_properties(colors=1 if os.environ.get("NO_COLOR") else 16)
         body = widgets.Body(self._conversation, self._panel)
-        footer = urwid.Pile(
-            [urwid.AttrMap(urwid.Divider(drawable("─")), "quiet"), widgets.InputLine(self._submit)]
-        )
+        rule = urwid.AttrMap(urwid.Divider(drawable("─")), "quiet")
+        footer = urwid.Pile([rule, InputLine(self._submit, self._choices)])
         frame = urwid.Frame(body, self._title, footer, focus_part="footer")
         events = urwid.TrioEventLoop()
         loop = urwid.MainLoop(
@@ -243,10 +280,17 @@ class Chat:
                         self._update(self._endpoint.statistics())
                         body.fit(screen.get_cols_rows()[0])
                         loop.draw_screen()
+                        self._ring_if_due(screen)
         except* (OSError, termios.error):
             raise Failure("the terminal is gone") from None
         finally:
             self._stderr.diverted = None
+
+    def _ring_if_due(self, screen: urwid.display.raw.Screen) -> None:
+        if self._is_bell_due:
+            self._is_bell_due, self._last_bell = False, trio.current_time()
+            screen.write("\a")
+            screen.flush()
 
     def _scroll(self, key: object) -> None:
         if key in ("page up", "page down"):
@@ -271,7 +315,7 @@ class Chat:
         parts = [self._endpoint.name, state]
         parts += [f"{len(self._waiting)} waiting"] * bool(self._waiting)
         parts += [f"{self._conversation.below} below (PgDn)"] * bool(self._conversation.below)
-        title = widgets.shown_name(" " + "  ·  ".join(parts))
+        title = shown_name(" " + "  ·  ".join(parts))
         self._title.original_widget = Text([title], clip=True)
         self._title.set_attr_map({None: "alarm" if dialled and not now.links else "bar"})
         self._panel.original_widget = widgets.panel(now, self._room, self._colours)

@@ -15,7 +15,7 @@ import urwid
 
 Markup = list[str | tuple[str, str]]
 
-_STAND_INS: Final = dict(zip("…✓»█░·─│", "~+>#.--|", strict=True))
+_STAND_INS: Final = dict(zip("…✓»█░·─│↵", "~+>#.--|$", strict=True))
 _MAX_CHARACTERS_PER_COLUMN: Final = 8  # so that a row costs little, however long the text
 
 

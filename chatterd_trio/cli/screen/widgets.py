@@ -1,25 +1,25 @@
-"""What the screen is made of: the conversation, the panel of peers and the input line."""
+"""What the screen is made of: the conversation and the panel of peers."""
 
 import enum
 import itertools
 import time
 import zlib
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections import Counter, deque
 from typing import Any, Final
 
 import urwid
 
 from ... import PeerStatistics, Statistics
 from ..text.escape import escape, printable
-from .text import Markup, Text, columns, drawable, fitting
+from .names import Mentions, counted, shown_name
+from .text import Markup, Text, drawable
 
 HISTORY: Final = 2000
 _LONGEST_SHOWN: Final = 4000
 _PANEL_WIDTH: Final = 22
 _BAR: Final = 10
 _PANEL_ROWS: Final = 100
-_PROMPT: Final = "> "
+ACTION: Final = "/me "
 
 _SPEAKERS: Final = [
     f"{shade} {hue}" for shade in ("dark", "light") for hue in ("cyan", "magenta", "green", "blue")
@@ -30,6 +30,7 @@ PALETTE: Final = [
     ("alarm", "white,bold", "dark red", "standout,bold"),
     ("quiet", "dark gray", "", ""),
     ("strong", "bold", "", "bold"),
+    ("mention", "black", "brown", "standout"),
     ("good", "dark green", "", ""),
     ("warning", "brown", "", "bold"),
     ("bad", "light red", "", "bold"),
@@ -73,8 +74,9 @@ class Conversation(urwid.Widget):
 
     _sizing = frozenset([urwid.BOX])
 
-    def __init__(self, colours: Colours) -> None:
+    def __init__(self, colours: Colours, mentions: Mentions) -> None:
         super().__init__()
+        self._mentions = mentions
         self._colours = colours
         self._lines: deque[Line] = deque(maxlen=HISTORY)
         self._in_view = 1
@@ -120,18 +122,18 @@ class Conversation(urwid.Widget):
         return canvas
 
     def _widget(self, line: Line) -> urwid.Columns:
-        text = escape(line.data).decode().replace("\t", " ")
+        text = escape(line.data).decode().expandtabs(4)
         body: Markup = [("quiet", f"* {text}")]
         if line.speaker is not None:
             style = "strong" if line.mark else self._colours[line.speaker]
-            body = [(style, f"{shown_name(line.speaker)}: "), text]
+            name = shown_name(line.speaker)
+            lead = f"· {name} " if text.startswith(ACTION) else f"{name}: "
+            text = text.removeprefix(ACTION)
+            names_us = not line.mark and self._mentions.any_in(line.data)
+            body = [(style, lead), ("mention", text) if names_us else text]
         clock = time.strftime("%H:%M:%S ", time.localtime(line.at))
         margin: Markup = [("quiet", clock), line.mark.value if line.mark else " "]
         return urwid.Columns([(11, Text(margin)), Text(body)])
-
-
-def shown_name(name: str) -> str:
-    return printable(name).replace("\t", " ")
 
 
 def round_trip(peer: PeerStatistics) -> str:
@@ -141,7 +143,7 @@ def round_trip(peer: PeerStatistics) -> str:
     return f"{milliseconds:.{1 if milliseconds < 100 else 0}f} ms"
 
 
-def panel(now: Statistics, room: Iterable[str], colours: Colours) -> Text:
+def panel(now: Statistics, room: Counter[str], colours: Colours) -> Text:
     markup: Markup = [("strong", "Peers\n")]
     for peer in sorted(now.peers, key=lambda peer: not peer.linked)[:_PANEL_ROWS]:
         markup += [(colours[peer.peer.name], shown_name(peer.peer.name)), "\n "]
@@ -156,9 +158,9 @@ def panel(now: Statistics, room: Iterable[str], colours: Colours) -> Text:
             ("quiet", "░" * (_BAR - filled)),
             f" {round_trip(peer)}\n",
         ]
-    if others := list(itertools.islice(room, _PANEL_ROWS)):
+    if others := list(itertools.islice(room.items(), _PANEL_ROWS)):
         markup.append(("strong", "\nIn the room\n"))
-        markup += [(colours[name], shown_name(name) + "\n") for name in others]
+        markup += [(colours[name], counted(name, count) + "\n") for name, count in others]
     return Text(markup, clip=True)
 
 
@@ -173,78 +175,3 @@ class Body(urwid.WidgetPlaceholder[Any]):
 
     def fit(self, width: int) -> None:
         self.original_widget = self._wide if width >= 2 * _PANEL_WIDTH + 10 else self._narrow
-
-
-class InputLine(urwid.Edit):
-    """An editor with readline's commonest keys and a history. `submit` says whether it took it."""
-
-    def __init__(self, submit: Callable[[str], bool]) -> None:
-        super().__init__(("strong", _PROMPT), wrap="clip")
-        self._submit = submit
-        self._history: deque[str] = deque([""], maxlen=200)  # the last is the line being written
-        self._place = 0
-        self._is_pasting = False
-
-    def render(self, size: Any, focus: bool = False) -> urwid.CompositeCanvas:
-        before, after = self._in_view(size[0])
-        line = Text([("strong", _PROMPT), before, after], clip=True)
-        canvas = urwid.CompositeCanvas(line.render(size))
-        if focus:
-            canvas.cursor = self.get_cursor_coords(size)
-        return canvas
-
-    def rows(self, size: Any, focus: bool = False) -> int:
-        return 1
-
-    def get_cursor_coords(self, size: Any) -> tuple[int, int]:
-        return min(columns(_PROMPT + self._in_view(size[0])[0]), size[0] - 1), 0
-
-    def _in_view(self, width: int) -> tuple[str, str]:
-        """The text on either side of the cursor, scrolled so that the cursor shows."""
-        before, after = (
-            drawable(shown_name(side))
-            for side in (self.edit_text[: self.edit_pos], self.edit_text[self.edit_pos :])
-        )
-        free = width - len(_PROMPT) - 1
-        before = before[len(before) - fitting(before[::-1], free) :]
-        while before and columns(before) > free:  # backwards, it may have measured less
-            before = before[1:]
-        return before, after
-
-    def keypress(self, size: Any, key: str) -> str | None:
-        text, position = self.edit_text, self.edit_pos
-        match key:
-            case "begin paste" | "end paste":
-                self._is_pasting = key == "begin paste"
-            case "enter" if text.strip():
-                # Only a key press runs a command. A pasted line is text, which // makes it.
-                if self._submit("/" + text if self._is_pasting and text[0] == "/" else text):
-                    self._history[-1] = text
-                    self._history.append("")
-                    self._recall(len(self._history) - 1)
-            case "up" | "down":
-                if self._place == len(self._history) - 1:
-                    self._history[-1] = text
-                self._recall(self._place + (1 if key == "down" else -1))
-            case "ctrl a" | "home":
-                self.edit_pos = 0
-            case "ctrl e" | "end":
-                self.edit_pos = len(text)
-            case "ctrl u":
-                self._cut(0, position)
-            case "ctrl k":
-                self._cut(position, len(text))
-            case "ctrl w":
-                self._cut(text[:position].rstrip().rfind(" ") + 1, position)
-            case _:
-                return super().keypress(size, " " if key == "tab" else key)
-        return None
-
-    def _recall(self, place: int) -> None:
-        self._place = max(min(place, len(self._history) - 1), 0)
-        self.edit_text = self._history[self._place]
-        self.edit_pos = len(self.edit_text)
-
-    def _cut(self, start: int, stop: int) -> None:
-        self.edit_text = self.edit_text[:start] + self.edit_text[stop:]
-        self.edit_pos = start
