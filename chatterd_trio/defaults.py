@@ -1,4 +1,4 @@
-"""Every default, for the library and the command alike. Times are in seconds."""
+"""The defaults of a link, for the library and the command alike. Times are in seconds."""
 
 from typing import Final
 

@@ -35,11 +35,14 @@ from .settings import (
     spell_out_options,
 )
 
-_METERED: Final[Options] = {
-    "heartbeat": defaults.METERED_HEARTBEAT,
-    "timeout": defaults.METERED_TIMEOUT,
-    "compress": True,
-}
+_METERED_BEATS: Final = defaults.METERED_TIMEOUT / defaults.METERED_HEARTBEAT
+
+
+def _metered(options: Options) -> Options:
+    heartbeat = options.get("heartbeat", defaults.METERED_HEARTBEAT)
+    check_seconds(heartbeat=heartbeat)
+    timeout = max(defaults.METERED_TIMEOUT, _METERED_BEATS * heartbeat)
+    return Options(heartbeat=heartbeat, timeout=timeout, compress=True) | options
 
 
 class Connector(Endpoint):
@@ -103,7 +106,7 @@ def connect(
     ValueError here, and a name that our certificate lacks KeyFileError.
     """
     peer_name, addresses = parse_peer(peer)
-    settings = Settings.of(name, addresses, _METERED | options if metered else options)
+    settings = Settings.of(name, addresses, _metered(options) if metered else options)
     settings.check_own_name()
     check_seconds(backoff=backoff, max_backoff=max_backoff)
     if give_up is not None:

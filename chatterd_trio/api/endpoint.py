@@ -253,8 +253,8 @@ class Endpoint:
         Unlike `statistics`, it also has peers that were stopped, for which messages are kept.
         """
         station = self._station
-        for link in list(self._node.role.known()):
-            yield of_peer(station, link)
+        for link, by_name in self._node.role.known():
+            yield of_peer(station, link, by_name)
             station.carry_out_soon()  # a spool may have been asked for a row
 
     async def wait_closed(self) -> None:

@@ -34,11 +34,15 @@ def snapshot(station: Station, next_dial_at: float | None, *, with_peers: bool) 
     )
 
 
-def of_peer(station: Station, link: Link) -> PeerStatistics:
+def of_peer(station: Station, link: Link, by_name: Link | None = None) -> PeerStatistics:
     now, vitals = station.now(), link.vitals
     session = station.node.switchboard.by_link.get(link)
     heard_at = session.heard_at if session and session.has_exchanged else vitals.heard_at
     unconfirmed, since = station.node.outgoing.holding(link, now)
+    if by_name is not None:
+        _, newer = station.node.outgoing.holding(by_name, now)
+        unconfirmed += by_name.messages_owed_alone
+        since = newer if since is None else since
     theirs, reported = vitals.holding, now - vitals.told_at
     return PeerStatistics(
         peer=link.peer,

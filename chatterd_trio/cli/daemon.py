@@ -15,7 +15,6 @@ from .. import (
     Disconnected,
     Endpoint,
     GaveUp,
-    KeyFileError,
     Linked,
     Notice,
     Rejected,
@@ -32,6 +31,7 @@ from .monitoring.garbage import Collector
 from .monitoring.systemd import Notifier
 from .pipes.front import Pipes
 from .pipes.transfer import Transfer
+from .reloading import reload
 from .text.stderr import Stderr
 from .text.wording import Wording
 
@@ -272,21 +272,9 @@ class _Daemon:
                 if isinstance(self._endpoint, Connector):
                     self._endpoint.redial_now()
             elif number == signal.SIGHUP and self._tls and not self._args.ui:
-                self._reload(self._tls)
+                reload(self._tls, self._endpoint, self._stderr)
             elif number == signal.SIGHUP and self._args.output is not None:
                 pass  # logrotate's way to ask for a reopening, which each write does anyway
             else:
                 (self._second_signal if self._first_signal.is_set() else self._first_signal).set()
                 self._running.cancel()
-
-    def _reload(self, tls: Tls) -> None:
-        try:
-            tls.reload()
-        except KeyFileError as error:
-            self._stderr.say(f"keeping the old TLS files: {error}")
-            return
-        self._stderr.say("reloaded the TLS files")
-        try:
-            tls.check_own_name(self._args.name)
-        except KeyFileError as error:
-            self._stderr.say(f"peers will refuse us: {error}")

@@ -76,7 +76,8 @@ class ConnectorRole:
     def links(self) -> Iterable[Link]:
         return (self.link,)
 
-    known = links
+    def known(self) -> Iterable[tuple[Link, None]]:
+        return ((self.link, None),)
 
     def target(self, peer: Peer | str | None, now: float) -> Link:
         if not (peer is None or peer in self._peers or peer in (self._name, self.link.peer.name)):

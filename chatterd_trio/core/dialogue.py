@@ -112,7 +112,7 @@ class Dialogue:
         if kind != frames.JOIN:
             raise ProtocolError(f"it sent {frames.type_name(kind)} before JOIN")
         name = to_text(frames.clip_name(payload))
-        if problem := session.check_name(name):
+        if problem := session.why_barred(name):
             raise ProtocolError(problem)
         session.join(name)
 
@@ -218,8 +218,7 @@ class Dialogue:
             for payload in payloads:
                 if (freed := flow.confirm(payload, now)) is not None:
                     self._members.note_progress(link, freed, now, flow.path_round_trip)
-            if flow.told_holding and not link.may_hold:
-                self._reports.tell_soon(session, now)
+            self._reports.note_progress(session, flow, link, now)
             if flow.their_want > want:
                 link.intake.ask(flow.their_want)
                 self._incoming.settle(link)
@@ -235,6 +234,7 @@ class Dialogue:
             link.vitals.hear(Holding.parse(payloads[-1]), now)
         elif kind > frames.REFUSE and link.trunk.is_connected:
             self._on_channel(link, kind, payloads)
+            self._reports.note_progress(session, flow, link, now)
             if link.trunk.has_output:
                 self._switchboard.touch(session)
         elif not session.is_open:

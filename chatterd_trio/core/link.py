@@ -53,6 +53,7 @@ class Link:
         "numbering",
         "owed_alone",
         "pace",
+        "passes_over_repeats",
         "peer",
         "peer_secret",
         "phase",
@@ -82,6 +83,7 @@ class Link:
         self.id: bytes | None = None  # from the peer's greeting
         self.lineage: Lineage | None = None  # without a state directory, its id and run 0
         self.features = Feature.NONE
+        self.passes_over_repeats = False  # of what went to the process before it
         self.secret, self.peer_secret = secret, NO_SECRET
         self.vitals = Vitals(terms.timeout)
         self.attempt = 0  # the connector's count of connections, which exposes a stale RESUME
@@ -97,6 +99,10 @@ class Link:
     @property
     def is_owed_alone(self) -> bool:
         return bool(self.feed.private_cost if self.owed_alone is None else self.owed_alone)
+
+    @property
+    def messages_owed_alone(self) -> int:
+        return self.feed.private_messages if self.owed_alone is None else self.owed_alone
 
     @property
     def may_hold(self) -> bool:
@@ -126,11 +132,13 @@ class Link:
         """The peer has shown what it is; with no greeting, a plain one."""
         self.move_to(LinkPhase.LINKED)
         self.heir = None
-        self.id = greeting and greeting.id
+        before, self.id = self.lineage, greeting and greeting.id
         self.lineage = greeting and (greeting.lineage or Lineage(greeting.id, 0, greeting.id))
         self.features = greeting.features if greeting else Feature.NONE
         self.peer._learn(greeting and greeting.features)
         if greeting is None or secret != self.peer_secret:
+            is_another = bool(before and self.lineage and before.id != self.lineage.id)
+            self.passes_over_repeats = Feature.EXACTLY_ONCE in self.features and not is_another
             self.peer_secret, self.finished = secret, False
             self.intake.forget_stream(has_tags=Feature.TAGS in self.features)
             self.feed.outbox.send_tags(Feature.TAGS in self.features)

@@ -68,8 +68,15 @@ class ListenerRole:
     def links(self) -> Iterable[Link]:
         return (link for link in self._links.values() if link.phase is not LinkPhase.RETIRED)
 
-    def known(self) -> Iterable[Link]:
-        return (link for link in self._links.values() if link.heir is None)
+    def known(self) -> Iterable[tuple[Link, Link | None]]:
+        rows: dict[Link, Link | None] = {
+            link: None for link in self._links.values() if not link.heir
+        }
+        for name, expected in self._names.expected.items():
+            if len(holders := self._names.holders(name)) > 1 and expected in rows:
+                del rows[expected]
+                rows[holders[-2]] = expected
+        return rows.items()
 
     def target(self, peer: Peer | str | None, now: float) -> Link | None:
         if peer is None:
@@ -250,7 +257,7 @@ class ListenerRole:
             base = outbox.confirmed if elder.id else self._members.heard_from_spool
             start = feed.rewind(base=base - outbox.unheard_gap)
             repeats = max(feed.repeats, _in_doubt(elder))
-            return Resumed(start, repeats * (Feature.EXACTLY_ONCE not in link.features))
+            return Resumed(start, repeats * (not link.passes_over_repeats))
         is_of_earlier = theirs.echo != NO_SECRET and not self._identity.has_issued(theirs.echo)
         if is_of_earlier and self._terms.lineage is None:
             self._members.recall(link)

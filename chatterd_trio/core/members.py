@@ -13,7 +13,7 @@ from collections import OrderedDict
 from typing import Final
 
 from ..wire import records
-from ..wire.control import NO_SECRET, Feature, Start
+from ..wire.control import NO_SECRET, Start
 from ..wire.records import Record
 from .agenda import Agenda
 from .audience import Audience
@@ -163,7 +163,7 @@ class Members:
 
     def start_over(self, link: Link, now: float) -> Start:
         """For a connector whose listener knows nothing of what went before."""
-        if (repeats := link.feed.outbox.in_doubt) and Feature.EXACTLY_ONCE not in link.features:
+        if (repeats := link.feed.outbox.in_doubt) and not link.passes_over_repeats:
             self._inbox.post(Resending(link.peer, repeats), link)
         if link.feed.has_confirmed_end:
             link.feed.forget_end()

@@ -131,10 +131,10 @@ class Node(Generic[R_co]):
         self._opening = frames.frame(frames.JOIN, frames.to_bytes(terms.name)) + greeting.encode()
         self.life = Life.OPEN
 
-    def open_session(self, address: str, check_name: NameCheck, now: float) -> Session:
+    def open_session(self, address: str, why_barred: NameCheck, now: float) -> Session:
         opening = self._opening + self.role.first_frames()
         session = Session(
-            address, check_name, opening, Pulse(self.terms.heartbeat, self.terms.timeout), now
+            address, why_barred, opening, Pulse(self.terms.heartbeat, self.terms.timeout), now
         )
         self.switchboard.add(session)
         return session

@@ -8,6 +8,7 @@ from typing import Final
 from ..wire.control import Feature, Holding
 from .agenda import Agenda
 from .flow import Flow
+from .link import Link
 from .outgoing import Outgoing
 from .session import Session
 from .switchboard import Switchboard
@@ -30,13 +31,18 @@ class Reports:
             return
         count, since = self._outgoing.holding(link, now)
         if count and since is None and flow.told_holding is None and session not in self.due:
-            return self.tell_soon(session, now)  # a spool has yet to read its oldest
+            return self._tell_soon(session, now)  # a spool has yet to read its oldest
         age = 0.0 if since is None else max(now - since, 0.0)
         if session.is_open and (flow.told_holding != 0 or age >= _WORTH_TELLING):
             flow.note_told(count)
             self._switchboard.send(session, Holding(count, round(age * 1000)).encode())
 
-    def tell_soon(self, session: Session, now: float) -> None:
+    def note_progress(self, session: Session, flow: Flow, link: Link, now: float) -> None:
+        """The end of a backlog does not wait for a heartbeat, which may be minutes away."""
+        if flow.told_holding and not link.may_hold:
+            self._tell_soon(session, now)
+
+    def _tell_soon(self, session: Session, now: float) -> None:
         if not self.due:
             self._due_at = now + _SOON
         self.due[session] = None

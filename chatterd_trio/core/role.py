@@ -33,8 +33,8 @@ class Role(Protocol):
 
     def links(self) -> Iterable[Link]: ...
 
-    def known(self) -> Iterable[Link]:
-        """Also those that have said goodbye, and whose next process is still to come."""
+    def known(self) -> Iterable[tuple[Link, Link | None]]:
+        """Also those that have said goodbye, each with what has been sent to its name since."""
 
     def target(self, peer: Peer | str | None, now: float) -> Link | None:
         """Where a send goes; None is to everyone. Raises KeyError for a peer that is not ours."""

@@ -61,7 +61,6 @@ class Session:
         "_probe_at",
         "address",
         "beat_period",
-        "check_name",
         "decoder",
         "ending",
         "flow",
@@ -75,13 +74,14 @@ class Session:
         "name",
         "phase",
         "timeout",
+        "why_barred",
     )
 
     def __init__(
-        self, address: str, check_name: NameCheck, opening: bytes, pulse: Pulse, now: float
+        self, address: str, why_barred: NameCheck, opening: bytes, pulse: Pulse, now: float
     ) -> None:
         self.address = address
-        self.check_name = check_name
+        self.why_barred = why_barred
         self.decoder = Decoder()
         self.phase = Phase.OPENED
         self.is_open = True  # it has not reached any of the three endings

@@ -61,7 +61,7 @@ class Switchboard:
             del self.by_link[announced]
             self._members.disconnect(announced)
         session.attach(link)
-        link.vitals.connect(session.address, session.check_name)
+        link.vitals.connect(session.address, session.why_barred)
         self.unjoined.pop(session, None)
         self.by_link[link] = session
         self._members.connect(link)
@@ -120,18 +120,15 @@ class Switchboard:
             if not self._role.waits_out_hang_up(session.link, session.heard_at):
                 self.end(session, Reason.HUNG_UP, how, now)
 
-    def expel_if_barred(self, whom: Link | Session, now: float) -> None:
-        """Its streams end. Its messages are kept as for any absent peer, in case of a mistake."""
-        if isinstance(whom, Session):
-            session: Session | None = whom
-            problem = whom.check_name(whom.name or None)
-        else:
-            session = self.by_link.get(whom)
-            check = whom.vitals.check_name
-            problem = check(whom.peer.name) if check else None
-        if problem and session is not None:
+    def expel_if_barred(self, session: Session, now: float) -> None:
+        """Its messages are kept as for any absent peer, in case of a mistake."""
+        if session in self.sessions and (problem := session.why_barred(session.name or None)):
             self.end(session, Reason.REVOKED, problem, now)
-        if problem and (link := whom.link if isinstance(whom, Session) else whom):
+            if session.link is not None:
+                self.reset_streams_if_barred(session.link)
+
+    def reset_streams_if_barred(self, link: Link) -> None:
+        if (why_barred := link.vitals.why_barred) and why_barred(link.peer.name):
             link.trunk.reset_all("the peer is no longer let in")
 
     def time_out(self, session: Session, now: float) -> None:

@@ -10,25 +10,25 @@ NameCheck = Callable[[str | None], str | None]  # says why a peer is not let in,
 class Vitals:
     __slots__ = (
         "address",
-        "check_name",
         "connections",
         "heard_at",
         "holding",
         "timeout",
         "told_at",
+        "why_barred",
     )
 
     def __init__(self, timeout: float) -> None:
         self.address: str | None = None
-        self.check_name: NameCheck | None = None
+        self.why_barred: NameCheck | None = None
         self.timeout = timeout
         self.connections = 0  # with those of its elders
         self.heard_at: float | None = None  # on the last that has ended, and had got going
         self.holding: Holding | None = None  # what the peer last said
         self.told_at = 0.0
 
-    def connect(self, address: str, check_name: NameCheck) -> None:
-        self.address, self.check_name = address, check_name
+    def connect(self, address: str, why_barred: NameCheck) -> None:
+        self.address, self.why_barred = address, why_barred
         self.connections += 1
 
     def agree(self, timeout: float) -> None:

@@ -121,7 +121,7 @@ class LinkHandler(logging.Handler):
                 data = self.format(record).encode(errors="backslashreplace")
                 for start in range(0, len(data) or 1, MAX_MESSAGE):
                     self._put(data[start : start + MAX_MESSAGE])
-                if termination.is_under_way:
+                if termination.is_under_way():
                     self._wind_down()
                 else:
                     termination.listen()

@@ -12,10 +12,15 @@ from types import FrameType
 from typing import Final
 
 _LOOK_PERIOD: Final = 0.1
+_LONGEST_SHUTDOWN: Final = 90.0  # systemd's patience; one that lives longer has chosen to go on
 
 _look_at = 0.0
 _ours: Callable[[int, FrameType | None], None] | None = None
-is_under_way = False
+_under_way_until = 0.0
+
+
+def is_under_way() -> bool:
+    return _under_way_until > 0 and time.monotonic() < _under_way_until
 
 
 def listen() -> None:
@@ -27,8 +32,8 @@ def listen() -> None:
     if callable(theirs := signal.getsignal(signal.SIGTERM)) and theirs is not _ours:
 
         def note(number: int, frame: FrameType | None) -> None:
-            global is_under_way
-            is_under_way = True
+            global _under_way_until
+            _under_way_until = time.monotonic() + _LONGEST_SHUTDOWN
             theirs(number, frame)
 
         signal.signal(signal.SIGTERM, _ours := note)
@@ -36,5 +41,5 @@ def listen() -> None:
 
 def forget() -> None:
     """In a forked child."""
-    global _look_at, is_under_way
-    _look_at, is_under_way = 0.0, False
+    global _look_at, _under_way_until
+    _look_at = _under_way_until = 0.0

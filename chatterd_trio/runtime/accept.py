@@ -47,15 +47,15 @@ class Acceptor:
         station = self._station
         join_by = station.now() + station.node.terms.timeout
         stream = transport
-        check_name: NameCheck = let_anyone_in
+        why_barred: NameCheck = let_anyone_in
         self._make_way()
         try:
             if self._tls is not None:
                 if (opened := await self._authenticate(self._tls, stream, source, join_by)) is None:
                     return
-                stream, check_name = opened[0], opened[1].problem
+                stream, why_barred = opened[0], opened[1].problem
             if station.node.life < Life.CLOSED:
-                session = station.node.open_session(str(source), check_name, station.now())
+                session = station.node.open_session(str(source), why_barred, station.now())
                 await run_connection(station, stream, session, join_by=join_by)
         finally:
             await trio.aclose_forcefully(transport)

@@ -66,23 +66,24 @@ class Redialler:
             self.next_dial_at = None
 
     async def _attempt(self, address: Address) -> bool:
-        """Returns whether there was a link."""
+        """Returns whether there was a link that showed any life beyond its JOIN."""
         station = self._station
         self._session, self._attempt_is_over = None, trio.Event()
         try:
-            async with self._dialler.dial(address) as (stream, check_name, join_by):
+            async with self._dialler.dial(address) as (stream, why_barred, join_by):
                 if station.node.life >= Life.CLOSED:
                     return False
-                session = station.node.open_session(str(address), check_name, station.now())
+                session = station.node.open_session(str(address), why_barred, station.now())
                 self._session = session
                 await run_connection(station, stream, session, join_by=join_by)
             # A full listener's JOIN may come ahead of its refusal, and that is no link.
             if session.link is None or (session.ending and session.ending[0] is Reason.REFUSED):
                 return False
-            (self._dialler.stay if session.has_exchanged else self._dialler.prefer_another)()
+            if session.has_exchanged:
+                self._dialler.stay()
             self._delays.reset()
             self._give_up_at = station.now() + self._give_up
-            return True
+            return session.has_exchanged
         except ConnectionError as error:
             self._post(DialFailed(str(error), address=str(address)))
             return False

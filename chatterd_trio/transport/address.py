@@ -71,6 +71,8 @@ def parse_peer(text: str) -> tuple[str, list[Address]]:
     name, at, _ = before_paths.rpartition("@")
     if not at:
         raise ValueError(f"expected a peer as NAME@HOST:PORT, not {text!r}")
+    if re.search(r"@.*:\d+,", name):
+        raise ValueError(f"give the name once, as in NAME@HOST:PORT,HOST:PORT, not {text!r}")
     addresses = [parse_address(each.strip()) for each in text[len(name) + 1 :].split(",")]
     if any(not each.port and each.path is None for each in addresses):
         raise ValueError("a peer's port must be a number from 1 to 65535, not 0")

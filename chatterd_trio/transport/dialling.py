@@ -21,7 +21,7 @@ def let_anyone_in(name: str | None) -> None:
 
 class Dialled(NamedTuple):
     stream: trio.abc.Stream
-    check_name: Callable[[str | None], str | None]  # says why the peer is not let in
+    why_barred: Callable[[str | None], str | None]  # says why the peer is not let in
     join_by: float  # what is left of the deadline is for the peer's JOIN
 
 
@@ -56,20 +56,11 @@ class Dialler:
             yield self._addresses[0]
             while self._untried:
                 yield self._addresses[0]
-            self._move_on()
-
-    def _move_on(self) -> None:
-        self._addresses = [*self._addresses[1:], self._addresses[0]]
+            self._addresses = [*self._addresses[1:], self._addresses[0]]
 
     def stay(self) -> None:
         """The last connection worked."""
         self._good = self._answered
-
-    def prefer_another(self) -> None:
-        """The last connection joined, and then showed no more life."""
-        self._good = next(iter(self._untried), None)
-        if self._good is None:
-            self._move_on()
 
     @contextlib.asynccontextmanager
     async def dial(self, address: Address) -> AsyncIterator[Dialled]:
@@ -77,7 +68,7 @@ class Dialler:
 
         The timeout starts once the host's name has been looked up.
         """
-        candidates, self._untried = self._untried or await self._look_up(address), []
+        candidates, self._untried = self._untried or await self._candidates(address), []
         transport, timeout = None, self._timeout
         deadline = trio.current_time() + timeout
         try:
@@ -98,7 +89,7 @@ class Dialler:
             if transport is not None:
                 await trio.aclose_forcefully(transport)
 
-    async def _look_up(self, address: Address) -> list[Address]:
+    async def _candidates(self, address: Address) -> list[Address]:
         if not isinstance(self._network, TcpNetwork):  # it has its own idea of what a host is
             return [address]
         found = await _look_up(address, max(self._timeout, _LOOKUP_TIMEOUT))

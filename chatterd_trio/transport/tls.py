@@ -85,6 +85,11 @@ class Tls:
         """Whether a peer's name is proved. With a shared key it is not."""
         return self._kind is not KeyKind.SHARED
 
+    @property
+    def revoked(self) -> tuple[str, ...]:
+        """The names and fingerprints in that file, as they were understood."""
+        return self._trust.revoked
+
     def reload(self) -> None:
         """Read the files again, and end the links and streams of whoever is no longer let in.
 

@@ -1,5 +1,7 @@
 """Several addresses for one peer."""
 
+from unittest import mock
+
 import pytest
 import trio
 
@@ -57,7 +59,11 @@ async def test_it_moves_on_from_one_that_is_of_no_use(s, first):
     second, b = await s.listener(address=SECOND), await s.connector(address=BOTH)
     await b.send("hi")
     await b.flush()
-    assert (second.texts, now() < 3.3) == (["hi"], True)
+    assert (second.texts, now(), b.events(ct.Reconnecting)) == (
+        ["hi"],
+        3 * (first != "is full"),
+        [],
+    )
 
 
 @scene
@@ -117,3 +123,22 @@ async def test_peek_tries_each(s):
 def test_one_exposed_address_among_them_needs_protection():
     with pytest.raises(ct.UnprotectedError, match=r"192\.0\.2\.1"):
         ct.connect("A@unix:/run/a@b,192.0.2.1:1", name="B")
+
+
+@pytest.mark.parametrize("source", [None, "log"])
+@scene
+async def test_lines_that_may_reach_two_collectors_are_counted(s, source, tmp_path):
+    await s.listener(state=tmp_path / "a", exactly_once=True, read=False)
+    second = await s.listener(state=tmp_path / "c", exactly_once=True, address=SECOND)
+    b = await s.connector(address=BOTH, state=tmp_path / "b")
+    b.spool.add(b"1\n2\n", source)
+    await trio.sleep(1)
+    s.network.cut()
+    with mock.patch.object(dialling.Dialler, "round", return_value=[ct.Address.parse(SECOND)]):
+        await trio.sleep(10)
+    assert (second.texts, [each.count for each in b.events(ct.Resending)]) == (["1", "2"], [2])
+
+
+def test_the_name_is_given_once():
+    with pytest.raises(ValueError, match="give the name once"):
+        ct.connect(f"A@{ADDRESS},A@{SECOND}", name="B")

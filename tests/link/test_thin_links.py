@@ -114,6 +114,7 @@ async def test_a_peer_that_lacks_them_is_named_and_still_served(s):
     [
         ({}, 30, 90, 90),
         ({"heartbeat": 5, "timeout": 20}, 5, 20, 20),
+        ({"heartbeat": 60}, 60, 180, 180),
         ({"heartbeat": 600, "timeout": 1800}, 100, 300, 1800),
     ],
 )

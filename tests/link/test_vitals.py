@@ -56,3 +56,29 @@ async def test_a_peer_that_was_stopped_is_still_seen_and_a_restart_is_a_reconnec
     await s.connector()
     await a.open_stream("any", to="B")
     assert (only(a).linked, only(a).reconnects, only(a).streams) == (True, 1, 1)
+
+
+@scene
+async def test_the_end_of_a_files_backlog_does_not_wait_for_a_metered_beat(s, tmp_path):
+    b = await s.connector(state=tmp_path, metered=True, max_backoff=0.2)
+    b.spool.add(b"1\n2\n", "log")
+    await trio.sleep(5)
+    a = await s.listener(read=False)
+    await trio.sleep(2)
+    assert only(a).backlog_messages == 2
+    a.read_on()
+    await trio.sleep(0.5)
+    assert only(a).backlog_messages == 0
+
+
+@pytest.mark.parametrize("has_state", [False, True])
+@scene
+async def test_a_stopped_peer_and_what_is_sent_to_its_name_are_one_row(s, has_state, tmp_path):
+    a, b = await s.listener(state=tmp_path if has_state else None), await s.connector()
+    await s.settle()
+    await b.abandon()
+    await trio.sleep(10)
+    await a.send("for B", to="B")
+    await a.send("for all")
+    await trio.sleep(1)
+    assert (only(a).unconfirmed_messages, only(a).address is not None) == (2, True)

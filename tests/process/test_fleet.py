@@ -51,6 +51,9 @@ def test_a_device_is_let_in_by_its_own_key_until_it_is_revoked(listen, connect, 
     a.process.send_signal(signal.SIGHUP)
     a.says("ended the link with B: its key is revoked")
     a.says("rejected a connection from .*revoked")
+    revoked.write_text("B stolen")
+    a.process.send_signal(signal.SIGHUP)
+    a.says("(?s)no longer revoked: 'sha256:.*revoked: 'B stolen', but we know no peer")
 
 
 def test_a_unix_socket_is_an_address(listen, connect, feed, tmp_path, nobody):
@@ -103,7 +106,7 @@ def test_status_says_what_is_wrong_with_an_address(listen, nobody):
 
 def test_watch_goes_on(listen, start):
     a = listen(*METRICS)
-    watcher = start("status", metrics_address(a), "--watch", "--json")
+    watcher = start("status", f"http://{metrics_address(a)}/metrics", "--watch", "--json")
     watcher.says('"healthy": true')
     a.stop()
     watcher.says("cannot get the status")
@@ -152,6 +155,14 @@ def test_json_input_speaks_to_one_device_also_while_it_is_away(
     assert [line.split()[2] for line in a.err.splitlines() if "was not sent" in line] == list(
         "2567"
     )
+
+
+def test_endless_bad_input_holds_up_no_peer(listen, connect, cleanup):
+    flood = cleanup.enter_context(subprocess.Popen(["yes", ""], stdout=subprocess.PIPE))
+    cleanup.callback(flood.kill)
+    a = listen("--json-input", stdin=flood.stdout)
+    connect(a.address, "--message", "still there")
+    a.says("from B: still there")
 
 
 def test_the_manual_and_the_completion_come_from_the_parser(tmp_path):

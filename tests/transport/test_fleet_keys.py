@@ -1,5 +1,8 @@
 """A key for each device, and revoking one."""
 
+import contextlib
+import hashlib
+import ssl
 from unittest import mock
 
 import pytest
@@ -8,8 +11,11 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
 import chatterd_trio as ct
+import wire
+from chatterd_trio.transport.signatures import equally_valid
+from chatterd_trio.wire.control import Greeting, Resume
 from keys import FUTURE, PAST, PEM, Authority, bundle, named, new_key
-from scenes import now, scene
+from scenes import ADDRESS, now, scene
 
 
 class Fleet:
@@ -98,7 +104,12 @@ def test_files_that_cannot_serve_are_refused(fleet, tmp_path):
     for path, why in [(fleet.authority, "no running host"), (shared, "any name"), (cut, "lacks")]:
         with pytest.raises(ct.KeyFileError, match=why):
             ct.Tls.from_key(path, revoked=fleet.revoked)
-    for text, why in [("B".encode("utf-16"), "not UTF-8"), (b"\nsha256:abc", "line 2")]:
+    for text, why in [
+        ("B".encode("utf-16"), "not UTF-8"),
+        (b"\nsha256:abc", "line 2"),
+        (b"fingerprint: ab", "whole"),
+        (b"SHA1 Fingerprint=D1:E3", "SHA-256"),
+    ]:
         fleet.revoked.write_bytes(text)
         with pytest.raises(ct.KeyFileError, match=why):
             fleet.tls("A")
@@ -112,6 +123,7 @@ LISTS = {
     "name": lambda key: "C2\nB\n",
     "as Windows saves it": lambda key: "\ufeffB\r\n\r\n",
     "with a comment": lambda key: "# lost\n  B  # stolen",
+    "as --show prints it": lambda key: "name: B",
     "fingerprint": lambda key: key.fingerprint,
     "bare fingerprint": lambda key: key.fingerprint[7:],
     "openssl's": lambda key: as_openssl_prints(key.fingerprint),
@@ -185,3 +197,53 @@ async def test_in_a_pki_a_reload_ends_links_too(s, tmp_path, how):
     tls.reload()
     await trio.sleep(20)
     assert (a.times(ct.Disconnected), len(a.events(ct.Linked))) == ([1], 1)
+
+
+@scene
+async def test_a_name_is_revoked_however_its_accents_are_composed(s, fleet):
+    fleet.revoked.write_text("cafe\u0301")
+    a = await s.listener(tls=fleet.tls("A"))
+    assert "revoked" in await refusal(s, a, "caf\xe9", fleet.tls("caf\xe9"))
+
+
+@scene
+async def test_a_certificate_stays_revoked_when_its_holder_rewrites_the_signature(s, tmp_path):
+    authority, revoked = Authority(tmp_path), bundle(tmp_path / "revoked")
+    a = await s.listener(tls=(tls := ct.Tls(**authority.issue("A"), revoked=revoked)))
+    files = authority.issue("B")
+    issued, twin, *_ = equally_valid(ssl.PEM_cert_to_DER_cert(files["cert"].read_text()))
+    files["cert"].write_text(ssl.DER_cert_to_PEM_cert(twin))
+    assert (twin != issued, await refusal(s, a, "B", ct.Tls(**files))) == (True, None)
+    revoked.write_text(hashlib.sha256(issued).hexdigest())
+    tls.reload()
+    assert "revoked" in await refusal(s, a, "B", ct.Tls(**files))
+
+
+@pytest.mark.parametrize("turns", range(0, 12, 2))
+@scene
+async def test_a_peer_that_resumes_during_a_reload_is_not_missed(s, fleet, turns):
+    a, own = await s.listener(tls=(tls := fleet.tls("A"))), fleet.tls("B")
+
+    async def join():
+        stream, _ = await own._secure(await s.network.dial(ct.Address.parse(ADDRESS)), expect="A")
+        await stream.send_all(wire.join("B"))
+        await s.settle()
+        return stream
+
+    def resume(attempt):
+        position = Resume(b"s" * 16, bytes(16), attempt, 0, 0, 0, 0, 1000)
+        return Greeting(b"i" * 16, 3000).encode() + position.encode()
+
+    await (await join()).send_all(resume(1))
+    await trio.sleep(10)
+    for number in range(500):
+        await a.send("x", to=f"other{number}")
+    stream = await join()
+    fleet.revoked.write_text("B")
+    tls.reload()
+    for _ in range(turns):
+        await trio.lowlevel.checkpoint()
+    with contextlib.suppress(trio.BrokenResourceError):
+        await stream.send_all(resume(2))
+    await s.settle()
+    assert a.statistics().links == 0

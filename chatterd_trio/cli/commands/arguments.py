@@ -140,7 +140,7 @@ def _connect(parser: argparse.ArgumentParser) -> None:
 
 
 def _status(parser: argparse.ArgumentParser) -> None:
-    _value(parser, "address", "HOST:PORT", "the daemon's --metrics", type=values.address)
+    _value(parser, "address", "HOST:PORT", "the daemon's --metrics", type=values.address_or_url)
     _switch(parser, "--json", about="print one JSON object")
     _switch(parser, "--watch", about="look again every 2 s")
 

@@ -18,6 +18,7 @@ _TIMEOUT: Final = 10.0
 _MAX_BYTES: Final = 256 << 20
 _WATCH_PERIOD: Final = 2.0
 _CLEAR: Final = "\x1b[H\x1b[2J"
+_CLIPPED: Final = "\x1b[?7l{}\x1b[?7h"  # rows that wrapped would push the worst off the top
 
 
 def run(args: Namespace) -> None:
@@ -35,7 +36,7 @@ def run(args: Namespace) -> None:
                 print(lines.pop(), file=sys.stderr)
         if is_screen:
             height = os.get_terminal_size(1).lines or 24
-            write_out(_CLEAR + "\n".join(lines[: height - 1]) + "\n")
+            write_out(_CLEAR + _CLIPPED.format("\n".join(lines[: height - 1])) + "\n")
         elif lines:
             write_out("\n".join(lines) + "\n" * (1 if args.json else 2))
         time.sleep(max(next_at - time.monotonic(), 0))

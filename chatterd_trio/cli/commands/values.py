@@ -58,6 +58,11 @@ duration: Final = integer(with_unit=_milliseconds, example=" or a time like 30s,
 size: Final = integer(most=1 << 50, with_unit=parse_size, example=" or a size like 512K, 64M or 1G")
 
 
+def address_or_url(text: str) -> Address:
+    """Also as the daemon prints it."""
+    return address(text.removeprefix("http://").partition("/")[0])
+
+
 def address(text: str) -> Address:
     try:
         return Address.parse(text)

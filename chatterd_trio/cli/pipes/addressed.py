@@ -2,11 +2,18 @@
 
 import io
 import json
+import re
 from collections import deque
 from collections.abc import Callable
+from typing import Final
+
+import trio
 
 from ... import Endpoint
 from ..text.stderr import Stderr
+
+_LINES_PER_TURN: Final = 128
+_HALF_A_PAIR: Final = re.compile("[\ud800-\udfff]")
 
 
 def _parse(line: bytes) -> tuple[str | None, str]:
@@ -21,6 +28,8 @@ def _parse(line: bytes) -> tuple[str | None, str]:
         raise ValueError('expected an object like {"to": "dev2", "text": "..."}')
     if not isinstance(fields.get("to"), str) and len(fields) > 1:
         raise ValueError('"to" must be a name. A line for everyone has only "text"')
+    if _HALF_A_PAIR.search(fields["text"]):
+        raise ValueError("its text has half of a surrogate pair, which is no character")
     return fields.get("to"), fields["text"]
 
 
@@ -43,6 +52,8 @@ class Addressed:
     async def send(self, note_done: Callable[[int], None] | None) -> None:
         """If it is cancelled, the next call goes on. `note_done` gets the size of each line."""
         while self.unsent:
+            if self.number % _LINES_PER_TURN == 0:  # bad and blank ones wait for nothing
+                await trio.lowlevel.checkpoint()
             line = self.unsent[0]
             try:
                 if line.removeprefix(b"\xef\xbb\xbf").strip():

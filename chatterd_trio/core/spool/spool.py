@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from typing import Final
 
-from ...wire.control import Feature
 from ...wire.records import Record
 from ..agenda import Agenda
 from ..channels.channel import Channel
@@ -248,7 +247,7 @@ class Spool:
         if link.trunk.is_connected:
             self._channels |= dict.fromkeys(reader.lines.pump(shelf), reader)
             repeats, missed = reader.lines.take_losses()
-            if repeats and Feature.EXACTLY_ONCE not in link.features:
+            if repeats and not link.passes_over_repeats:
                 self._inbox.post(Resending(link.peer, repeats), link)
             if missed:
                 self._inbox.post(Skipped(link.peer, missed), link)
