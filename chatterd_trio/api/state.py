@@ -80,6 +80,10 @@ class Spool:
         """Why it cannot be written for now, if so."""
         return self._keeper.failing
 
+    def lift_limit(self) -> None:
+        """For a program that is stopping: what it has read already is stored, however full."""
+        self._storage.backpressure.lift_limit()
+
     async def wait_for_space(self, sources: Iterable[str | None] = (None,)) -> None:
         """Wait until any of the sources has space, or the endpoint sends no more."""
         await self._station.host.in_trio(self._wait_for_space, list(sources))

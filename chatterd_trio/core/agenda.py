@@ -7,11 +7,12 @@ from .link import Link
 
 
 class Agenda:
-    __slots__ = ("_later", "due_at", "news", "relieved")
+    __slots__ = ("_later", "doubts", "due_at", "news", "relieved")
 
     def __init__(self) -> None:
         self.news: dict[Link, None] = {}
         self.relieved: dict[Link | None, None] = {}
+        self.doubts: list[tuple[Link, float]] = []
         self._later: dict[Link, None] = {}
         self.due_at = math.inf
 
@@ -41,6 +42,10 @@ class Agenda:
     def relieve(self, link: Link | None) -> None:
         """Senders that wait may get further now, because of that link, or of the spool."""
         self.relieved[link] = None
+
+    def doubt(self, link: Link, since: float) -> None:
+        """Its connection is to time out now, unless it has been heard since then."""
+        self.doubts.append((link, since))
 
     def take_news(self) -> dict[Link, None]:
         news, self.news = self.news, {}

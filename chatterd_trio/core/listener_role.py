@@ -11,6 +11,7 @@ from ..wire.control import NO_SECRET, Feature, Greeting, Lineage, Resume
 from ..wire.frames import check_name
 from ..wire.records import Record
 from .absences import Absences
+from .agenda import Agenda
 from .delivery import Delivery
 from .events import DropReason, Finished, Reason, Rejected, Resending, StateReused
 from .identity import Identity
@@ -39,6 +40,7 @@ class ListenerRole:
         members: Members,
         incoming: Incoming,
         inbox: Inbox,
+        agenda: Agenda,
         *,
         room: Room | None,
         max_peers: int,
@@ -57,7 +59,7 @@ class ListenerRole:
         # For sends to peers whose links are gone: who stands in their place, or why nobody does.
         self._gone = weakref.WeakKeyDictionary[Peer, Peer | DropReason]()
         self._absences = Absences(keep_for=keep_absent, max_places=max_peers)
-        self._succession = Succession(members)
+        self._succession = Succession(members, agenda, terms.timeout)
         self._names = Names(has_spool=terms.lineage is not None)
         self._only_link: Link | None = None
         self._return_wait = ReturnWait(linger=terms.linger, unfinished=keep_absent)

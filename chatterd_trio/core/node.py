@@ -148,6 +148,8 @@ class Node(Generic[R_co]):
             if now >= role.due_at:
                 outgoing.seal(now)  # so that a peer that is dropped now loses all in one event
             role.advance(now)
+            if agenda.doubts:
+                self._settle_doubts(now)
         if role.is_done or self.dialogue.has_given_up:
             self.close(now)
         if now >= agenda.due_at:
@@ -165,6 +167,13 @@ class Node(Generic[R_co]):
                 self.advance(now, with_audience=with_audience) if self.commons.stirred else None
             )
         return None
+
+    def _settle_doubts(self, now: float) -> None:
+        while self.agenda.doubts:
+            link, since = self.agenda.doubts.pop()
+            if (session := self.switchboard.by_link.get(link)) and session.heard_at <= since:
+                self.switchboard.time_out(session, now)
+        self.role.advance(now)
 
     def _attend_channels(self, now: float) -> None:
         while self.commons.stirred or self.incoming.freed or self.answering.answers:
@@ -280,6 +289,7 @@ def new_listener(
         parts.members,
         parts.incoming,
         parts.inbox,
+        parts.agenda,
         room=Room(parts.members, parts.outgoing, parts.backpressure, parts.inbox)
         if relay
         else None,

@@ -4,7 +4,8 @@ An heir gets a copy of all that its elder was owed. The elder keeps its own, in 
 
 A process that dies silently, as in a power cut, still looks linked when its heir arrives. So a
 newcomer also inherits if its elder is lost without having been heard since. If the elder is owed
-anything, the newcomer waits to see, for at most one timeout, so that it gets all in order.
+anything, the newcomer waits to see, for at most one timeout, so that it gets all in order. A
+metered elder loses its long timeout then, or each reboot would cost its heir minutes.
 
 A peer with a state directory says whose heir it is, and so takes over from no other of its name.
 """
@@ -12,6 +13,7 @@ A peer with a state directory says whose heir it is, and so takes over from no o
 import math
 from typing import Final, NamedTuple
 
+from .agenda import Agenda
 from .link import Link, LinkPhase
 from .members import Members
 
@@ -24,12 +26,15 @@ class _Arrival(NamedTuple):
 
 
 class Succession:
-    def __init__(self, members: Members) -> None:
+    def __init__(self, members: Members, agenda: Agenda, timeout: float) -> None:
+        self._agenda = agenda
+        self._patience = timeout + _MARGIN
         self._members = members
         self._absent: dict[str, dict[Link, None]] = {}  # by name, the latest last
         self._latest: dict[str, _Arrival] = {}
         self._kin: dict[tuple[str, bytes], _Arrival] = {}  # the latest of each name and lineage
         self._waiting: dict[Link, _Arrival] = {}  # newcomers, by the elder that they wait to see
+        self._doubted: set[Link] = set()  # of those elders
         self.due_at = math.inf
 
     def arrive(self, link: Link, now: float) -> Link | None:
@@ -46,7 +51,7 @@ class Succession:
         elif rival is not None and _may_leave_something(rival.link):
             self._members.hold(link, is_held=True)
             self._waiting[rival.link] = _Arrival(link, now)
-            self.due_at = min(self.due_at, now + _patience(rival.link))
+            self.due_at = min(self.due_at, now + self._patience)
         return elder
 
     def leave(self, link: Link, heard_at: float) -> Link | None:
@@ -95,12 +100,19 @@ class Succession:
             return
         self.due_at = math.inf
         for elder, (_, since) in list(self._waiting.items()):
-            if elder.progress_at > since or now >= since + _patience(elder):
+            if elder.progress_at > since:
                 self._stop_waiting(elder)
+            elif now < since + self._patience:
+                self.due_at = min(self.due_at, since + self._patience)
+            elif elder not in self._doubted:
+                self._doubted.add(elder)
+                self._agenda.doubt(elder, since + _MARGIN)
+                self.due_at = now
             else:
-                self.due_at = min(self.due_at, since + _patience(elder))
+                self._stop_waiting(elder)
 
     def _stop_waiting(self, elder: Link) -> bool:
+        self._doubted.discard(elder)
         if newcomer := self._waiting.pop(elder, None):
             self._members.hold(newcomer.link, is_held=False)
         return newcomer is not None
@@ -110,10 +122,6 @@ class Succession:
         heir.lane.follow(elder.lane)
         heir.vitals.succeed(elder.vitals)
         self._members.bequeath(elder, heir)
-
-
-def _patience(elder: Link) -> float:
-    return elder.vitals.timeout + _MARGIN
 
 
 def _family(link: Link) -> tuple[str, bytes]:

@@ -156,3 +156,25 @@ async def test_lines_gather_for_up_to_a_second(s, has_state, tmp_path):
     assert a.times(ct.Message) == [10, 11, 11, 12, 12, 12]
     await b.flush()
     assert now() == 12.45
+
+
+@pytest.mark.parametrize("has_state", [False, True])
+@scene
+async def test_after_a_power_cut_a_metered_heir_waits_one_plain_timeout(s, has_state, tmp_path):
+    a = await s.listener(state=tmp_path / "a" if has_state else None)
+    options = {"metered": True, "state": tmp_path / "b" if has_state else None}
+    b = await s.connector(**options)
+    await trio.sleep(5)
+    s.network.connections[0].black_hole()
+    await b.crash()
+    await a.send("1", to="B")
+    await trio.sleep_until(10)
+    heir = await s.connector(**options)
+    await s.settle()
+    await a.send("2", to="B")
+    await trio.sleep(100)
+    assert (heir.texts, heir.times(ct.Message), a.times(ct.Disconnected)) == (
+        ["1", "2"],
+        [13.3, 13.3],
+        [13.3],
+    )

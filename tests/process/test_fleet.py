@@ -157,6 +157,18 @@ def test_json_input_speaks_to_one_device_also_while_it_is_away(
     )
 
 
+@pytest.mark.parametrize("form", [["--json-input"], []])
+def test_a_stop_beside_a_full_spool_stores_what_was_read(listen, cleanup, tmp_path, form):
+    line = '{"to": "B", "text": "of no round length"}'
+    flood = cleanup.enter_context(subprocess.Popen(["yes", line], stdout=subprocess.PIPE))
+    cleanup.callback(flood.kill)
+    a = listen(*form, "--state", tmp_path, "--spool-bytes", "64K", stdin=flood.stdout)
+    a.says("the spool is full")
+    a.stop()
+    assert "unconfirmed" not in a.err
+    assert flood.stdout.readline().decode().strip() == line
+
+
 def test_endless_bad_input_holds_up_no_peer(listen, connect, cleanup):
     flood = cleanup.enter_context(subprocess.Popen(["yes", ""], stdout=subprocess.PIPE))
     cleanup.callback(flood.kill)

@@ -154,6 +154,8 @@ class Feeder:
         """Send the whole lines that were read, and the last one too if its end comes soon."""
         if self._place:  # the next run reads it again
             return
+        if self._endpoint.spool is not None:
+            self._endpoint.spool.lift_limit()
         await self._send_unsent()
         if self._passes_bytes and self._lines.held_bytes:
             await self._send(self._lines.rest())

@@ -1,6 +1,7 @@
 """The way into a spool: what stands in for `Outgoing`, `Backpressure` and a flush in memory."""
 
 import math
+import sys
 from typing import Final
 
 from ...wire import records
@@ -152,6 +153,9 @@ class SpoolPressure(Backpressure):
     @property
     def is_full(self) -> bool:
         return self._spool.logs.cost + self._outgoing.batch.size >= self._limit
+
+    def lift_limit(self) -> None:
+        self._limit = sys.maxsize
 
     def source_space(self, source: str) -> int:
         """A file that cannot be written at the far end fills the spool, and stops no other."""
