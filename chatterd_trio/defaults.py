@@ -16,3 +16,4 @@ BUFFER_BYTES: Final = 8 << 20
 MAX_BUFFER_BYTES: Final = 64 << 20  # which it grows to on a long, fast path, unless it is given
 SPOOL_BYTES: Final = 1 << 30
 MAX_PEERS: Final = 16384
+UI_HISTORY: Final = 100

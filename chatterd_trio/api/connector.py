@@ -30,6 +30,7 @@ from .opening import Footing, footing
 from .settings import (
     Options,
     Settings,
+    check_count,
     check_seconds,
     check_type,
     spell_out_options,
@@ -95,6 +96,7 @@ def connect(
     keep_absent: float | None = None,
     guest: bool = False,
     metered: bool = False,
+    history: int = 0,
     **options: Unpack[Options],
 ) -> contextlib.AbstractAsyncContextManager[Connector]:
     """Keep a link to `peer`, given as NAME@HOST:PORT, for the length of an `async with` block.
@@ -113,14 +115,15 @@ def connect(
         check_seconds(give_up=give_up)
     if keep_absent is not None:
         check_seconds(keep_absent=keep_absent)
+    if history != 0:
+        check_count(history=history)
     check_type(random.Random, "a random.Random", rng=rng)
     first_ms, max_ms = (max(round(seconds * 1000), 1) for seconds in (backoff, max_backoff))
 
     @contextlib.asynccontextmanager
     async def block() -> AsyncIterator[Connector]:
-        async with footing(
-            settings, settings.terms(dials=True, guest=guest, metered=metered), dials=True
-        ) as foot:
+        terms = settings.terms(dials=True, guest=guest, metered=metered, history=history)
+        async with footing(settings, terms, dials=True) as foot:
             node = new_connector(
                 foot.terms,
                 Identity(os.urandom(32)),

@@ -74,6 +74,7 @@ def listen(
     *,
     name: str,
     relay: bool = False,
+    history: bool = True,
     max_peers: int = defaults.MAX_PEERS,
     keep_absent: float | None = None,
     stall: float | None = None,
@@ -96,7 +97,8 @@ def listen(
 
     @contextlib.asynccontextmanager
     async def block() -> AsyncIterator[Listener]:
-        terms, expires = settings.terms(dials=False, stall=stall), keep_absent is not None
+        terms = settings.terms(dials=False, stall=stall, has_history=relay and history)
+        expires = keep_absent is not None
         async with footing(settings, terms, dials=False, lets_absent_go=expires) as foot:
             node = new_listener(
                 foot.terms,

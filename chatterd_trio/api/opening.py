@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..core.events import Recovered
 from ..core.terms import Terms
 from ..runtime.station import Station
+from ..wire.control import Feature
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ async def footing(
     from ..core.spool.storage import Stored
     from .state import opening
 
-    async with opening(path := os.fspath(settings.state), dials=dials) as opened:
+    path, has_history = os.fspath(settings.state), Feature.HISTORY in terms.features
+    async with opening(path, dials=dials, has_history=has_history) as opened:
         stored = Stored(opened.contents, settings.spool_bytes, lets_absent_go)
+        if settings.exactly_once and opened.lineage.run > 1:  # its output has that already
+            terms = terms._replace(history=0, features=terms.features & ~Feature.WANTS_HISTORY)
         yield Footing(terms._replace(lineage=opened.lineage), stored, opened, path)

@@ -137,7 +137,14 @@ class Settings:
             self.tls.check_own_name(self.name)
 
     def terms(
-        self, *, dials: bool, stall: float | None = None, guest: bool = False, metered: bool = False
+        self,
+        *,
+        dials: bool,
+        stall: float | None = None,
+        guest: bool = False,
+        metered: bool = False,
+        history: int = 0,
+        has_history: bool = False,
     ) -> Terms:
         if not trio.lowlevel.in_trio_task():
             raise RuntimeError("this is not a Trio task: use chatterd_trio.aio or .blocking")
@@ -151,6 +158,8 @@ class Settings:
             (Feature.WANTS_PACKED, self.compress),
             (Feature.GRANTS, not dials),
             (Feature.METERED, metered),
+            (Feature.HISTORY, has_history),
+            (Feature.WANTS_HISTORY, history > 0),
         ):
             features |= feature if is_set else Feature.NONE
         return Terms(
@@ -164,6 +173,7 @@ class Settings:
             message=None if self.message is None else to_bytes(self.message),
             features=features,
             gather=defaults.METERED_GATHER * metered,
+            history=int(history),
             epoch=0.0 if is_virtual_time() else time.time() - trio.current_time(),
         )
 

@@ -23,10 +23,12 @@ _CATCH_UP: Final = 0.05
 
 
 @contextlib.asynccontextmanager
-async def opening(path: str, *, dials: bool) -> AsyncIterator[Opened]:
+async def opening(path: str, *, dials: bool, has_history: bool) -> AsyncIterator[Opened]:
     stack = contextlib.ExitStack()
     try:
-        yield await in_thread(stack.enter_context, open_directory(path, dials=dials))
+        yield await in_thread(
+            stack.enter_context, open_directory(path, dials=dials, has_history=has_history)
+        )
     finally:
         with trio.CancelScope(shield=True):
             await in_thread(stack.close)

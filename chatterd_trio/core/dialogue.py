@@ -6,7 +6,7 @@ the JOIN has been read, by which time a chatterd-trio peer is nearly always know
 
 from typing import Any, Final
 
-from ..wire import frames, records
+from ..wire import earlier, frames, records
 from ..wire.control import Feature, Greeting, Holding, Resume, Start
 from ..wire.frames import ProtocolError, to_text
 from ..wire.records import Record
@@ -30,6 +30,7 @@ _LONGEST_REASON: Final = 200
 _NEEDS: Final = (
     (Feature.WANTS_PACKED, Feature.UNPACKS, "compress"),
     (Feature.METERED, Feature.GRANTS, "metered"),
+    (Feature.WANTS_HISTORY, Feature.HISTORY, "history"),
 )
 
 
@@ -56,6 +57,7 @@ class Dialogue:
         self._incoming = incoming
         self._inbox = inbox
         self._has_uncredited = False  # in the current read
+        self._takes_history = terms.history > 0
         self.has_given_up = False  # on a stream that cannot be whole
 
     def receive(self, session: Session, data: bytes, now: float) -> bool:
@@ -208,6 +210,13 @@ class Dialogue:
         for each in self._incoming.admit(link, link.inlet, sender, record, is_credited=is_credited):
             self._role.deliver(each)
 
+    def _on_history(self, link: Link, notice: Record) -> None:
+        """It comes once and first, or not at all: nothing else bounds it."""
+        if self._takes_history:
+            self._takes_history = False
+            for at, record in earlier.parse(notice.body):
+                self._role.deliver(self._incoming.admit_earlier(link, record, at))
+
     def _on_exchange(
         self, session: Session, flow: Flow, kind: int, payloads: list[Any], now: float
     ) -> None:
@@ -244,7 +253,11 @@ class Dialogue:
         elif kind == frames.DATA:
             for record in flow.data(payloads, now):
                 if record.count:
+                    self._takes_history = False
                     self._deliver(link, record, is_credited=True)
+                elif record.kind == records.EARLIER:
+                    self._on_history(link, record)
+                    self._switchboard.touch(session)
                 else:
                     self._role.hear_notice(link, record)
                     self._switchboard.touch(session)

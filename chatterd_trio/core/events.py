@@ -223,7 +223,7 @@ class Unsupported:
     """The peer is too old, or plain, for a `feature`.
 
     For "follow", the lines of followed files stay in the spool. Without "compress" or "metered" the
-    link works, and costs more.
+    link works, and costs more. "history" is also said of a listener that is no room, or refuses.
     """
 
     peer: Peer

@@ -15,7 +15,7 @@ outbox, and so gets its number, only when a connection is about to need it. The 
 import heapq
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, Final, NamedTuple
 
@@ -138,6 +138,17 @@ class Feed:
         entries = [*self.outbox.pending(), *waiting]
         return [each for each in entries if each.record.count and each.origin != self._peer_id]
 
+    def owed_from(self) -> Callable[[Entry], int]:
+        """For History.last. What the peer has said itself is no history to it."""
+        numbers = {each.order: each.record.number for each in reversed(self.pending())}
+
+        def within(entry: Entry) -> int:
+            record = entry.record
+            stop = numbers.get(entry.order, record.number + record.count)
+            return 0 if entry.origin == self._peer_id else stop - record.number
+
+        return within
+
     def private_entries(self) -> list[Entry]:
         entries = [*self.outbox.pending(), *(self._queue or ())]
         return [entry for entry in entries if entry.is_private]
@@ -239,7 +250,7 @@ class Feed:
                 self._count(entry, -1)
                 entry, *rest = entry.pieces(step)
                 self._count(entry, 1)
-                self._push_front(rest)
+                self.push_front(rest)
             outbox.append(entry)
             if entry.serial >= 0:
                 self.offered = max(self.offered, entry.serial + entry.record.count)
@@ -309,7 +320,7 @@ class Feed:
         entries, gap = self.outbox.rewind()
         for entry in entries:
             self._count(entry, -1)
-        self._push_front(entries)
+        self.push_front(entries)
         self._missed += gap
         return self.outbox.start_fresh(base)
 
@@ -388,7 +399,7 @@ class Feed:
         for entry in list(heapq.merge(new, self._take_queue(), key=_IN_ORDER)):
             self.append(entry)
 
-    def _push_front(self, entries: list[Entry]) -> None:
+    def push_front(self, entries: list[Entry]) -> None:
         for entry in reversed(entries):
             self.append(entry)
             assert self._queue is not None

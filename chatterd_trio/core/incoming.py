@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Final
 
 from ..wire.control import Feature
+from ..wire.frames import to_text
 from ..wire.records import Record
 from .agenda import Agenda
 from .delivery import Dealt, Delivery, RequestBatch, Series
@@ -83,6 +84,19 @@ class Incoming:
         if not is_credited:
             self._uncredited += cost
         return new
+
+    def admit_earlier(self, link: Link, record: Record, said_at: float) -> Delivery:
+        """From a room's history, which was asked for, and so is no repeat."""
+        sender, origin = (
+            to_text(record.speaker) or link.peer.name,
+            Origin(record.origin, None, said_at),
+        )
+        series = Series(sender, origin, record.number, record.number)
+        series.add(delivery := Delivery(link, link.inlet, series, record, 0, is_credited=False))
+        link.inlet.count(record.count)
+        self.messages += record.count
+        self.bytes += len(record.body)
+        return delivery
 
     def hand_over(self, most: int, ring: Callable[[], None]) -> bool:
         """From the inbox to the desk. Whoever confirms calls `ring`, to ask for a `confirm`.

@@ -232,6 +232,9 @@ class ListenerRole:
         self._names.add(link)
         if is_new:
             resumed = self._begin(link, theirs, now)
+            has_history = Feature.HISTORY in self._terms.features and not link.feed.dropped_for
+            if has_history and greeting.history and theirs.echo == NO_SECRET:
+                self._members.want_history[link] = greeting.history
         elif theirs.echo == link.secret:
             resumed = Resumed(link.feed.resume(theirs))
         else:

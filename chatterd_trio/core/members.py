@@ -13,7 +13,7 @@ from collections import OrderedDict
 from typing import Final
 
 from ..wire import records
-from ..wire.control import NO_SECRET, Start
+from ..wire.control import NO_SECRET, Feature, Start
 from ..wire.records import Record
 from .agenda import Agenda
 from .audience import Audience
@@ -22,6 +22,7 @@ from .channels.channel import Channel
 from .channels.commons import Commons
 from .events import Dropped, DropReason, Resending, Skipped
 from .feed import Feed
+from .history import History
 from .inbox import Inbox
 from .link import Link, LinkPhase
 from .log import Entry, Log
@@ -46,6 +47,9 @@ class Members:
         self._shares = history_bytes is not None
         self.log: Log[Link] = Log(history_bytes or 0)
         self.backlog = Backlog()
+        has_history = Feature.HISTORY in terms.features and not self._has_windows
+        self._history = History[Entry]() if has_history else None
+        self.want_history: dict[Link, int] = {}
         self.audience = Audience()
         self.shared_window = terms.buffer_bytes
         self.all: dict[Link, None] = {}
@@ -102,6 +106,18 @@ class Members:
     def tell(self, link: Link, notice: Record, now: float) -> None:
         self._queue(link, Entry(notice, self._next_order(), now))
 
+    def tell_history(self, now: float) -> None:
+        """To each that has asked, once it is settled what that one inherits."""
+        if self._history is not None:
+            for link in [each for each in self.want_history if not each.feed.is_held]:
+                earlier = self._history.last(self.want_history.pop(link), link.feed.owed_from())
+                self.tell_first(link, earlier, now)
+
+    def tell_first(self, link: Link, notice: Record | None, now: float) -> None:
+        if notice is not None:
+            link.feed.push_front([Entry(notice, 0, now)])
+            self._agenda.write(link)
+
     def end(self, now: float) -> None:
         """Declare the end of input, to all members and to those to come."""
         if not self.has_ended:
@@ -117,6 +133,8 @@ class Members:
 
     def _share(self, entry: Entry) -> None:
         self.log.append(entry)
+        if self._history is not None and entry.record.count:
+            self._history.add(entry, self._terms.epoch + entry.at)
         self.audience.note(entry.record)
         self.log.trim()
 
@@ -239,6 +257,7 @@ class Members:
         if link.heir is None and is_known and not self._has_windows:
             self._lose_private(link, reason, link.feed.unconfirmed)
         del self.all[link]
+        self.want_history.pop(link, None)
         self.log.unwatch(link)
         link.feed.drop(reason)
         self.meetings += 1

@@ -16,6 +16,7 @@ class Origin(NamedTuple):
 
     id: bytes = b""
     source: str | None = None
+    said_at: float | None = None
 
 
 class Receipt:
@@ -58,6 +59,11 @@ class Message(NamedTuple):  # which is the quickest frozen object to make
     def source(self) -> str | None:
         """The name of the followed file that it is a line of."""
         return self.origin.source
+
+    @property
+    def said_at(self) -> float | None:
+        """If it is from a room's history, the `time.time()` at which the room passed it on."""
+        return self.origin.said_at
 
     @property
     def is_request(self) -> bool:
@@ -123,6 +129,11 @@ class Batch:
     def source(self) -> str | None:
         """The name of the followed file that these are lines of."""
         return self.origin.source
+
+    @property
+    def said_at(self) -> float | None:
+        """See Message.said_at."""
+        return self.origin.said_at
 
     @property
     def messages(self) -> list[bytes]:

@@ -127,7 +127,9 @@ class Node(Generic[R_co]):
             terms, identity, role, self.switchboard, *shared, self._carriers, self.reports
         )
         timeout_ms, heartbeat_ms = round(terms.timeout * 1000), round(terms.heartbeat * 1000)
-        greeting = Greeting(identity.id, timeout_ms, terms.features, terms.lineage, heartbeat_ms)
+        greeting = Greeting(
+            identity.id, timeout_ms, terms.features, terms.lineage, heartbeat_ms, terms.history
+        )
         self._opening = frames.frame(frames.JOIN, frames.to_bytes(terms.name)) + greeting.encode()
         self.life = Life.OPEN
 

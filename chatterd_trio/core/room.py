@@ -68,6 +68,8 @@ class Room:
     def advance(self, now: float) -> None:
         backpressure = self._backpressure
         self.due_at = math.inf
+        if self._members.want_history:
+            self._members.tell_history(now)
         self._show(self._outgoing.kept)
         while self._queue.size and self._inbox.waiting_weight < AHEAD_OF_USER:
             if not backpressure.has_shared_space:

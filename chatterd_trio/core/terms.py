@@ -17,6 +17,7 @@ class Terms(NamedTuple):
     features: Feature
     lineage: Lineage | None = None  # with a state directory
     gather: float = 0.0  # how long messages may wait for others, on a metered link
+    history: int = 0  # how many earlier messages a connector asks a room for
     epoch: float = 0.0  # the wall clock less ours, for times that are stored to be shown
 
     def needs_whole_stream(self, theirs: Feature) -> bool:

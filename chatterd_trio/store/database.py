@@ -8,6 +8,7 @@ import errno
 import json
 import os
 import sqlite3
+import sys
 from collections.abc import Iterator
 from typing import Any, Final
 
@@ -117,7 +118,14 @@ class Database:
                 number, cost, messages, count, size = last
                 end = Position(number + 1, cost + size + OVERHEAD, messages + count)
                 extents[log] = Position(*first[:3]), end
-            return Contents(notes, extents, self._number("SELECT max(id) FROM rows"))
+            return Contents(notes, extents, self._number("SELECT max(id) FROM rows"), [])
+
+    def latest(self, log: int, cost: int) -> list[Row]:
+        """Its rows from that cost on."""
+        before = f"FROM rows WHERE log = {log} AND cost < {cost} ORDER BY number DESC LIMIT 1"
+        with self._translating():
+            number = self._number(f"SELECT (SELECT number + 1 {before})")
+        return self.read(log, number, sys.maxsize)
 
     def read(self, log: int, number: int, size: int) -> list[Row]:
         """From that number on, about `size` bytes, or none if it has been trimmed."""

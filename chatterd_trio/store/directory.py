@@ -14,7 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
-from ..core.spool.changes import Changes, Contents
+from ..core import history
+from ..core.spool.changes import LOGS, Changes, Contents, Row
+from ..core.spool.stored_log import Kind
 from ..wire.control import ID_SIZE, Lineage
 from . import appends, forks
 from .database import Database
@@ -36,16 +38,28 @@ class Opened(NamedTuple):
 
 
 @contextlib.contextmanager
-def open_directory(where: str, *, dials: bool) -> Iterator[Opened]:
+def open_directory(where: str, *, dials: bool, has_history: bool = False) -> Iterator[Opened]:
     """Raises StateError."""
     path = Path(where).absolute()
     with contextlib.ExitStack() as stack:
         try:
             folder = _lock(path, stack)
             opened = _open(path, folder, stack, "connect" if dials else "listen")
+            if has_history:
+                opened.contents.recent.extend(_recent(opened))
         except OSError as error:
             raise _unusable(path, error) from None
         yield opened
+
+
+def _recent(opened: Opened) -> Iterator[Row]:
+    for key, (kind, source, _) in opened.contents.notes.get(LOGS, {}).items():
+        if (
+            kind != Kind.PRIVATE
+            and not source
+            and (extent := opened.contents.extents.get(int(key)))
+        ):
+            yield from opened.database.latest(int(key), extent[1].cost - history.MAX_BYTES)
 
 
 def check_directory(where: str) -> None:

@@ -21,6 +21,7 @@ _VERSION: Final = 1
 
 _GREETING: Final = struct.Struct(">4sB16sI")
 _LINEAGE: Final = struct.Struct(">16sQ")
+_WISHES: Final = struct.Struct(">II")
 _RESUME: Final = struct.Struct(">16s16sQQQIQI")
 _START: Final = struct.Struct(">QQI?")
 _HOLDING: Final = struct.Struct(">QQ")
@@ -49,6 +50,8 @@ class Feature(enum.IntFlag):
     GRANTS = 512  # as a listener, it takes the pulse of a connector that is METERED
     METERED = 1024  # it asks that its own heartbeat and timeout hold at both ends
     REPORTS = 2048  # it takes HOLDING frames
+    HISTORY = 4096  # as a room, it tells a newcomer what was said earlier
+    WANTS_HISTORY = 8192
 
 
 class Lineage(NamedTuple):
@@ -65,15 +68,16 @@ class Greeting(NamedTuple):
     features: Feature = Feature.NONE
     lineage: Lineage | None = None
     heartbeat_ms: int = 0  # given with METERED
+    history: int = 0  # messages, given with WANTS_HISTORY
 
     def encode(self) -> bytes:
         timeout_ms = min(self.timeout_ms, 0xFFFF_FFFF)
         payload = _GREETING.pack(_SIGNATURE, _VERSION, self.id, timeout_ms)
         rest = _LINEAGE.pack(*self.lineage[:2]) if self.lineage else b""
-        if Feature.METERED in self.features:
-            rest = rest.ljust(_LINEAGE.size, b"\0") + min(self.heartbeat_ms, 0xFFFF_FFFF).to_bytes(
-                4
-            )
+        if self.features & (Feature.METERED | Feature.WANTS_HISTORY):
+            rest = rest.ljust(_LINEAGE.size, b"\0") + _u32(self.heartbeat_ms)
+        if Feature.WANTS_HISTORY in self.features:
+            rest += _u32(self.history)
         return frames.frame(frames.GREETING, payload + self.features.to_bytes(4) + rest)
 
     @classmethod
@@ -86,8 +90,12 @@ class Greeting(NamedTuple):
         rest, lineage = payload[_GREETING.size + 4 :], None
         if len(rest) >= _LINEAGE.size and not rest.startswith(NO_SECRET):
             lineage = Lineage._make((*_LINEAGE.unpack_from(rest), peer_id))
-        heartbeat_ms = int.from_bytes(rest[_LINEAGE.size :][:4].ljust(4, b"\0"))
-        return cls(peer_id, timeout_ms, Feature(features & sum(Feature)), lineage, heartbeat_ms)
+        wishes = _WISHES.unpack_from(rest[_LINEAGE.size :].ljust(_WISHES.size, b"\0"))
+        return cls(peer_id, timeout_ms, Feature(features & sum(Feature)), lineage, *wishes)
+
+
+def _u32(number: int) -> bytes:
+    return min(number, 0xFFFF_FFFF).to_bytes(4)
 
 
 class Resume(NamedTuple):

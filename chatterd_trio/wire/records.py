@@ -20,6 +20,7 @@ PRESENT: Final = 4
 JOINED: Final = 5
 LEFT: Final = 6
 TIMED_OUT: Final = 7
+EARLIER: Final = 8
 
 MAX_MESSAGE: Final = 16 << 20
 MAX_BODY: Final = MAX_MESSAGE + 8

@@ -168,6 +168,19 @@ def test_members_with_one_name_are_told_apart(listen, chat, plain, connect):
     assert len(set(tags)) == 3
 
 
+def test_history_is_shown_in_each_form(listen, chat, plain, connect):
+    a = listen("--relay", *QUICK)
+    plain(a.address).send(wire.msg("first") + wire.msg("B, you were not here"))
+    a.says("not here")
+    b = chat(a.address)
+    b.shows(r"(?s)P: first.*P: B, you were not here")
+    text = connect(a.address, "--name", "C", "--history", 1)
+    text.says(r"chatterd: \d{4}-\S+Z C message from P: B, you")
+    connect(a.address, "--name", "D", "--history", 2, "--json").says(r'"said_at": "\S+Z".*"first"')
+    assert ("first" in text.out, b"\a" in b.output) == (False, False)
+    connect(listen("--relay", "--no-history").address, "--history", 1).says("A gives no history")
+
+
 def test_typing_goes_on_under_a_flood_and_without_colour(listen, chat, cleanup):
     flood = cleanup.enter_context(subprocess.Popen(["yes", "flood"], stdout=subprocess.PIPE))
     cleanup.callback(flood.kill)

@@ -123,9 +123,10 @@ def _link(parser: argparse.ArgumentParser, *, dials: bool) -> None:
 def _listen(parser: argparse.ArgumentParser) -> None:
     _value(parser, "--addr", "HOST:PORT", "or unix:PATH; port 0 picks a free one", required=True)
     _link(parser, dials=False)
-    parser.set_defaults(peer=None, stdio=None)
+    parser.set_defaults(peer=None, stdio=None, history=None)
     group = parser.add_argument_group("several peers")
     _switch(group, "--relay", about="pass what a peer says to all the others")
+    _switch(group, "--no-history", about="keep nothing of that for --history")
     about = f"most peers linked at once (default {defaults.MAX_PEERS})"
     _value(group, "--max-peers", "N", about, type=values.integer(), default=defaults.MAX_PEERS)
     about = "how long a peer that holds others up may take nothing"
@@ -136,6 +137,8 @@ def _connect(parser: argparse.ArgumentParser) -> None:
     about = "the listener; more addresses may follow after commas, and one may be unix:PATH"
     _value(parser, "--peer", "NAME@HOST:PORT", about, required=True, type=values.free_text)
     _link(parser, dials=True)
+    about = f"first get a room's last N messages (default 0, or {defaults.UI_HISTORY} with --ui)"
+    _value(parser, "--history", "N", about, type=values.integer(0))
     parser.set_defaults(json_input=False)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import trio
 
-from ... import MAX_STREAMS, MAX_UNJOINED, Endpoint, Options, connect, listen
+from ... import MAX_STREAMS, MAX_UNJOINED, Endpoint, Options, connect, defaults, listen
 from .. import daemon
 from ..pipes.transfer import will_finish
 from . import checks
@@ -44,8 +44,9 @@ def _block(args: Namespace, security: Options) -> contextlib.AbstractAsyncContex
     }
     if args.command == "listen":
         options |= _given(args, "relay", "max_peers") | _given_times(args, "stall")
-        return listen(args.addr, **options)
-    options |= _given(args, "fast_redial", "metered")
+        return listen(args.addr, history=not args.no_history, **options)
+    options["history"] = defaults.UI_HISTORY if args.ui else 0
+    options |= _given(args, "fast_redial", "metered", "history")
     options |= _given_times(args, "backoff", "max_backoff", "give_up")
     return connect(args.peer, rng=random.Random(args.seed), guest=args.stdio is not None, **options)
 

@@ -5,7 +5,7 @@ from typing import Final, Protocol
 
 from ... import Batch, Midstream, Notice
 from ..text.escape import escape, escape_lines, printable
-from ..text.stamps import line_start
+from ..text.stamps import line_start, wall_time
 from ..text.stderr import Stderr
 from .feeder import MAX_LINE
 
@@ -53,6 +53,8 @@ class TextFormat(Format):
 
     def messages(self, batch: Batch) -> Iterator[bytearray]:
         heading = printable(f"{self._name} message from {batch.sender}: ")
+        if batch.said_at is not None:
+            heading = f"{wall_time(batch.said_at)} {heading}"
         prefix = (line_start(self._timestamps) + heading).encode()
         if batch.is_lines:
             text = escape_lines(lines_of(batch))

@@ -10,7 +10,7 @@ import attrs
 
 from ... import Batch, DialFailed, Disconnected, Notice, Peer, Reason, Reconnecting
 from ..text.escape import valid_text
-from ..text.stamps import clocks_now
+from ..text.stamps import clocks_now, wall_time
 from .formats import Format, in_pieces, lines_of
 
 
@@ -46,6 +46,8 @@ class JsonFormat(Format):
         fields = {"peer": batch.peer.name, "peer_id": batch.peer.id, "sender": batch.sender}
         if batch.source is not None:
             fields["source"] = batch.source
+        if batch.said_at is not None:
+            fields["said_at"] = wall_time(batch.said_at)
         prefix = _object("message", fields).removesuffix("}") + ', "text": '
         if not batch.is_lines:
             yield from (_each(prefix, [message]) for message in batch.messages)

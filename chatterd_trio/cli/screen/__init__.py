@@ -32,4 +32,4 @@ def open_screen(
         )
     from .chat import Chat
 
-    return Chat(endpoint, wording, stderr, observe)
+    return Chat(endpoint, wording, stderr, observe, was_history_asked=bool(args.history))

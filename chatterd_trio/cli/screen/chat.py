@@ -26,6 +26,7 @@ from ... import (
     Presence,
     Reconnecting,
     Statistics,
+    Unsupported,
 )
 from ...timing import ticks
 from ..failure import Failure
@@ -64,7 +65,10 @@ class Chat:
         wording: Wording,
         stderr: Stderr,
         observe: Callable[[Notice], None],
+        *,
+        was_history_asked: bool,
     ) -> None:
+        self._was_history_asked = was_history_asked
         self._endpoint = endpoint
         self._wording = wording
         self._stderr = stderr
@@ -112,9 +116,11 @@ class Chat:
     def _show_batch(self, batch: Batch) -> None:
         recent, name = batch.messages[-widgets.HISTORY :], batch.sender
         bearers = self._room[name] + len(self._linked.get(name, ())) + (name == self._endpoint.name)
-        speaker = tagged_sender(batch) if bearers > 1 else name
-        self._conversation.add([Line(speaker, data) for data in recent])
-        if not self._is_bell_due and trio.current_time() >= self._last_bell + _BETWEEN_BELLS:
+        is_new = batch.said_at is None
+        speaker = tagged_sender(batch) if bearers > 1 and is_new else name
+        self._conversation.add([Line(speaker, data, at=batch.said_at) for data in recent])
+        may_ring = is_new and trio.current_time() >= self._last_bell + _BETWEEN_BELLS
+        if may_ring and not self._is_bell_due:
             self._is_bell_due = self._mentions.any_in(b"\n".join(recent))
 
     def _show_notice(self, event: Notice) -> None:
@@ -122,6 +128,8 @@ class Chat:
         match event:
             case Reconnecting():
                 return  # the title counts down
+            case Unsupported(_, "history") if not self._was_history_asked:
+                return
             case Linked(peer):
                 self._linked[peer.name] = {peer, *self._linked.get(peer.name, ())} - {
                     event.replaces

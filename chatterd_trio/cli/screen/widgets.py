@@ -17,6 +17,7 @@ from .text import Markup, Text, drawable
 HISTORY: Final = 2000
 _LONGEST_SHOWN: Final = 4000
 _PANEL_WIDTH: Final = 22
+_DAY: Final = 86400
 _BAR: Final = 10
 _PANEL_ROWS: Final = 100
 ACTION: Final = "/me "
@@ -58,8 +59,10 @@ class Line:
 
     __slots__ = ("at", "data", "mark", "speaker")
 
-    def __init__(self, speaker: str | None, data: bytes, mark: Mark | None = None) -> None:
-        self.at = time.time()
+    def __init__(
+        self, speaker: str | None, data: bytes, mark: Mark | None = None, at: float | None = None
+    ) -> None:
+        self.at = time.time() if at is None else at
         self.speaker = speaker
         self.data = data if len(data) <= _LONGEST_SHOWN else _shortened(data)
         self.mark = mark
@@ -131,7 +134,8 @@ class Conversation(urwid.Widget):
             text = text.removeprefix(ACTION)
             names_us = not line.mark and self._mentions.any_in(line.data)
             body = [(style, lead), ("mention", text) if names_us else text]
-        clock = time.strftime("%H:%M:%S ", time.localtime(line.at))
+        form = "%H:%M:%S " if time.time() - line.at < _DAY else "%y-%m-%d "
+        clock = time.strftime(form, time.localtime(line.at))
         margin: Markup = [("quiet", clock), line.mark.value if line.mark else " "]
         return urwid.Columns([(11, Text(margin)), Text(body)])
 

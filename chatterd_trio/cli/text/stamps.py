@@ -1,13 +1,17 @@
 """The two clocks, for display."""
 
 import time
+from datetime import UTC, datetime
+
+
+def wall_time(seconds: float) -> str:
+    """As RFC 3339."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def clocks_now() -> tuple[str, str]:
-    """The wall clock as RFC 3339, and the monotonic clock in seconds."""
-    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-    wall = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
-    return f"{wall}.{nanoseconds // 1000:06}Z", f"{time.monotonic():.6f}"
+    """The wall clock, and the monotonic clock in seconds."""
+    return wall_time(time.time()), f"{time.monotonic():.6f}"
 
 
 def line_start(timestamps: bool) -> str:

@@ -143,6 +143,9 @@ class Wording:
                 return "writing to the state directory again"
             case Unsupported(peer, "follow"):
                 return f"peer {peer.name} is too old, or plain, for the lines of followed files"
+            case Unsupported(peer, "history"):
+                why = "it is no room, has --no-history, or is too old"
+                return self._rationed(f"{peer.name} gives no history", why)
             case Unsupported(peer, feature):
                 why = f"it is too old, or plain, for --{feature}"
                 return self._rationed(f"the link with {peer.name} will cost more", why)

@@ -38,11 +38,12 @@ class Changes:
 
 
 class Contents(NamedTuple):
-    """All that is needed of a store at the start, which is none of the rows themselves."""
+    """All that is needed of a store at the start, which of its rows is only a room's history."""
 
     notes: Notes
     extents: dict[int, tuple[Position, Position]]  # of each log that has rows
     last_order: int
+    recent: list[Row]
 
 
 def seen_key(sender: str, origin: bytes) -> str:

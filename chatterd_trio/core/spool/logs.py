@@ -56,13 +56,14 @@ class Logs:
         self._changes.trims[log.id] = log.end.number
         self.note(LOGS, str(log.id), None)
 
-    def append(self, log: StoredLog, record: Record, said_at: float, said_by: int = 0) -> None:
+    def append(self, log: StoredLog, record: Record, said_at: float, said_by: int = 0) -> Row:
         self.last_order += 1
         self._changes.rows.append(row := log.append(record, self.last_order, said_at, said_by))
         self.unstored.append(row)
         self.filled[log] = None
         self.cost += record.cost
         self.unstored_cost += record.cost
+        return row
 
     def trim(self, log: StoredLog) -> None:
         before = log.trim()

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Final
 
+from ...wire.control import Feature
 from ...wire.records import Record
 from ..agenda import Agenda
 from ..channels.channel import Channel
@@ -18,6 +19,7 @@ from ..link import Link, LinkPhase
 from ..members import Members
 from ..terms import Terms
 from .changes import Contents, Row
+from .history import StoredHistory
 from .logs import Logs
 from .reader import MESSAGES, Reader
 from .readers import Readers, is_current
@@ -39,6 +41,7 @@ class Spool:
         gathering: Gathering | None,
         *,
         lets_absent_go: bool,
+        history_bytes: int,
     ) -> None:
         self._gathering = gathering
         self._gathered: dict[Reader, None] = {}
@@ -48,6 +51,9 @@ class Spool:
         self._agenda = agenda
         self._lets_absent_go = lets_absent_go
         self.logs = Logs(contents)
+        self._history: StoredHistory | None = None
+        if Feature.HISTORY in terms.features:
+            self._history = StoredHistory(self.logs, contents.recent, history_bytes)
         self.readers = Readers(self.logs, contents, members, inbox, agenda)
         self._channels: dict[Channel, Reader] = {}
         self._due: dict[Reader, None] = {}
@@ -63,7 +69,7 @@ class Spool:
     def append(self, target: Link | None, source: str, record: Record, now: float) -> None:
         said_at = self._terms.epoch + now
         if target is None:
-            self.logs.append(self._shared_log(Kind.OWN, source), record, said_at)
+            self._share(Kind.OWN, source, record, said_at, 0)
         elif not is_current(link := target.last_heir):
             self.readers.lose(link, record.count)
         else:
@@ -77,7 +83,12 @@ class Spool:
 
     def relay(self, record: Record, speaker: Link, now: float) -> None:
         said_by = reader.voice if (reader := self.readers.by_link.get(speaker.last_heir)) else 0
-        self.logs.append(self._shared_log(Kind.ROOM, ""), record, self._terms.epoch + now, said_by)
+        self._share(Kind.ROOM, "", record, self._terms.epoch + now, said_by)
+
+    def _share(self, kind: Kind, source: str, record: Record, said_at: float, said_by: int) -> None:
+        row = self.logs.append(self._shared_log(kind, source), record, said_at, said_by)
+        if self._history is not None and not source:
+            self._history.add(row)
 
     def _shared_log(self, kind: Kind, source: str) -> StoredLog:
         if (log := self.logs.shared.get((kind, source))) is None:
@@ -242,6 +253,8 @@ class Spool:
         link, members, shelf = reader.link, self._members, self.logs.shelf
         if not reader.holds:
             reader.hold(True)
+        if self._history is not None and (count := members.want_history.pop(link, 0)):
+            members.tell_first(link, self._history.last(count, reader), now)
         reader.note_if_idle(now)
         reader.pump(members, shelf, now)
         if link.trunk.is_connected:

@@ -1,8 +1,9 @@
 """A node's side of its store: what is to be written and read, and what follows from that."""
 
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from ...wire.control import Feature
+from .. import history
 from ..agenda import Agenda
 from ..gathering import Gathering
 from ..inbox import Inbox
@@ -12,6 +13,8 @@ from ..terms import Terms
 from .changes import SEEN, Changes, Contents, seen_from, seen_key
 from .sending import SpooledOutgoing, SpoolPressure
 from .spool import Spool
+
+_HISTORY_PART: Final = 8
 
 
 class Stored(NamedTuple):
@@ -37,7 +40,14 @@ class Storage:
     ) -> None:
         contents = stored.contents
         self.spool = spool = Spool(
-            terms, contents, members, inbox, agenda, gathering, lets_absent_go=stored.lets_absent_go
+            terms,
+            contents,
+            members,
+            inbox,
+            agenda,
+            gathering,
+            lets_absent_go=stored.lets_absent_go,
+            history_bytes=min(history.MAX_BYTES, stored.spool_bytes // _HISTORY_PART),
         )
         self.outgoing = SpooledOutgoing(members, seed, spool, has_one_peer=has_one_peer)
         self.backpressure = SpoolPressure(terms, members, self.outgoing, spool, stored.spool_bytes)

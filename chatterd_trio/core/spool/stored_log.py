@@ -1,7 +1,8 @@
 """One log in a store, and a cursor in it. The invariants:
 
 - first <= stored <= end. Only rows before `stored` may be read.
-- `first` is the least of the cursors that hold the log, and of `heard` unless it is a room's.
+- `first` is the least of the cursors that hold the log, and of `heard` unless it is a room's. A
+  room's history may hold it further back.
 - A cursor before `first` has fallen off the end, and its peer has a gap.
 """
 
@@ -49,6 +50,7 @@ class StoredLog:
         self.stored = self.end
         self.heard = Place(self.first)  # the furthest that any reader has confirmed
         self.holders: Tails[Cursor] = Tails()
+        self.spared_from: Position | None = None
 
     @property
     def cost(self) -> int:
@@ -77,11 +79,16 @@ class StoredLog:
     def hear(self, place: Place) -> None:
         self.heard = max(self.heard, place)
 
+    def spare_from(self, position: Position) -> None:
+        self.spared_from = position
+
     def trim(self) -> Position:
         """Returns where it began before."""
         needed = self.stored if self.kind is Kind.ROOM else self.heard.at
         if (slowest := self.holders.slowest()) is not None:
             needed = min(needed, slowest.confirmed.at)
+        if self.spared_from is not None:
+            needed = min(needed, self.spared_from)
         before, self.first = self.first, max(self.first, needed)
         return before
 

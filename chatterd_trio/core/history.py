@@ -1,0 +1,49 @@
+"""The last that was said in a room, for newcomers who ask. It shares its records with the log."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Final, Generic, Protocol, TypeVar
+
+from ..wire.earlier import Earlier, Said
+from ..wire.records import Record
+
+MAX_BYTES: Final = 4 << 20
+
+
+class _Kept(Protocol):
+    @property
+    def record(self) -> Record: ...
+
+
+T = TypeVar("T", bound=_Kept)
+
+
+class History(Generic[T]):
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self._items: deque[tuple[T, float]] = deque()
+        self._free = max_bytes
+
+    def add(self, item: T, said_at: float) -> list[T]:
+        """Returns those that have had to go."""
+        self._items.append((item, said_at))
+        self._free -= item.record.cost
+        gone = []
+        while self._free < 0:
+            gone.append(self._items.popleft()[0])
+            self._free += gone[-1].record.cost
+        return gone
+
+    def last(self, count: int, owed_from: Callable[[T], int]) -> Earlier | None:
+        """Of the last `count` messages, those that a newcomer will not get anyway.
+
+        `owed_from` says how many of an item's messages come before those that it is owed.
+        """
+        said = []
+        for item, at in reversed(self._items):
+            record = item.record
+            start, stop = max(record.count - count, 0), min(owed_from(item), record.count)
+            if start < stop:
+                said.append(Said(at, record.before(stop).after(start)))
+            if (count := count - record.count) <= 0:
+                break
+        return Earlier(said[::-1]) if said else None
