@@ -166,7 +166,7 @@ class Courier:
                 for _ in range(flushes):
                     nursery.start_soon(_flush, link, *self._flushes.popleft())
                 await self._wakeup.wait()
-                await trio.sleep(_GATHER * (not self._flushes))
+                await trio.sleep(0 if self._flushes or self._tray.was_busy else _GATHER)
                 continue
             self._is_idle = False
             with self._patiently() as patience:

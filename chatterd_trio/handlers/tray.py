@@ -31,6 +31,7 @@ class Tray:
         self._records: deque[bytes] = deque()
         self._size = self._dropped = 0
         self._is_closed = False
+        self.was_busy = False  # at the last take, so that it would be full after a pause
 
     def put(self, record: bytes, *, may_wait: bool) -> bool:
         """It is kept, or dropped and counted. Returns False if the tray has closed."""
@@ -64,6 +65,7 @@ class Tray:
         """About that much, or more if it is little."""
         with self._lock:
             records, taken = self._records, list[bytes]()
+            self.was_busy = self._size >= _MAX_BYTES // 4
             if self._size <= space:
                 self._records, self._size = deque(), 0
                 taken += records

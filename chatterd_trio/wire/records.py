@@ -100,7 +100,10 @@ class Record:
 
     def raw(self) -> bytes:
         """Lines exactly as they were given, or each message followed by LF."""
-        return self.body if self.kind == LINES else b"\n".join([*self.messages(), b""])
+        if self.kind == LINES:
+            return self.body
+        is_long = len(self.body) > self.count * _LONG_MESSAGE  # so that a view beats a copy
+        return b"\n".join([*(_views(self.body) if is_long else self.messages()), b""])
 
     def after(self, skipped: int) -> "Record":
         """The record without its first `skipped` messages, which a peer has confirmed."""
@@ -194,6 +197,12 @@ def _unpack_table(body: bytes) -> list[bytes]:
     content = io.BytesIO(body)
     content.seek(4 * (len(lengths) + 1))
     return list(map(content.read, lengths))
+
+
+def _views(body: bytes) -> list[memoryview]:
+    lengths, whole = _table_lengths(body), memoryview(body)
+    ends = itertools.accumulate(lengths, initial=4 * (len(lengths) + 1))
+    return [whole[start:stop] for start, stop in itertools.pairwise(ends)]
 
 
 def checked(record: Record) -> Record:

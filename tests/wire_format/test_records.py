@@ -40,6 +40,12 @@ def test_lines_keep_their_bytes(data):
     assert len(record.messages()) == record.count
 
 
+@pytest.mark.parametrize("size", [1, 5000])
+def test_each_message_is_followed_by_lf_when_raw(size):
+    messages = [b"\n" * size, b"", b"x" * size]
+    assert records.of_messages(messages).raw() == b"\n".join([*messages, b""])
+
+
 def test_a_line_is_a_message_without_its_end():
     assert records.of_lines(b"a\r\n\nb\rc\nlast").messages() == [b"a", b"", b"b\rc", b"last"]
 
