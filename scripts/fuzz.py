@@ -27,7 +27,8 @@ def a_frame(source, host):
         case 0:
             return frames.frame(frames.JOIN, secret([b"B", b"C", b"A", b""]))
         case 1:
-            return Greeting(bytes([pick(0, 2)]) * 16, pick(0, 9999), Feature(pick(0, 127))).encode()
+            wishes = Feature(pick(0, sum(Feature))), None, pick(0, 9999), pick(0, 9)
+            return Greeting(bytes([pick(0, 2)]) * 16, pick(0, 9999), *wishes).encode()
         case 2:
             numbers = *small_numbers(source, 5), pick(0, 5000)
             return Resume(secret(secrets), secret(secrets), *numbers).encode()
@@ -38,7 +39,7 @@ def a_frame(source, host):
         case 5:
             speaker = source.ConsumeBytes(pick(0, 2))
             record = records.Record(
-                pick(0, 8), source.ConsumeBytes(pick(0, 20)), pick(0, 3), speaker
+                pick(0, 9), source.ConsumeBytes(pick(0, 20)), pick(0, 3), speaker
             )
             header = (
                 record.tag(b"o" * 16, pick(0, 5)).tagged_header if pick(0, 1) else record.header
@@ -46,7 +47,7 @@ def a_frame(source, host):
             return frames.frame(frames.DATA, header + record.body)
         case 6:
             return frames.frame(
-                pick(frames.GREETING, frames.ROLL), source.ConsumeBytes(pick(0, 80))
+                pick(frames.GREETING, frames.HOLDING), source.ConsumeBytes(pick(0, 80))
             )
         case 7:
             return frames.frame(pick(1, 6), source.ConsumeBytes(pick(0, 9)))
@@ -69,7 +70,8 @@ def a_frame(source, host):
 
 def an_opening(source):
     number = source.ConsumeIntInRange(0, 2)
-    greeting = Greeting(bytes([number]) * 16, 3000, Feature(source.ConsumeIntInRange(0, 127)))
+    features = Feature(source.ConsumeIntInRange(0, sum(Feature)))
+    greeting = Greeting(bytes([number]) * 16, 3000, features, history=2)
     resume = Resume(b"s" * 16, bytes(16), source.ConsumeIntInRange(1, 9), 0, 0, 0, 0, 4096)
     start = Start(0, source.ConsumeIntInRange(0, 1), 0, fresh=True)
     name = source.PickValueInList([b"B", b"C"])
@@ -105,9 +107,11 @@ def use_a_stream(source, host, known, now):
 def one_input(data):
     source = atheris.FuzzedDataProvider(data)
     pick, features = source.ConsumeIntInRange, Feature(source.ConsumeIntInRange(0, 7))
+    if source.ConsumeBool():
+        features |= Feature.UNPACKS | Feature.REPORTS | Feature.GRANTS | Feature.HISTORY
     dials = source.ConsumeBool()
     if dials:
-        host = Host.connector("B", features=features)
+        host = Host.connector("B", features=features, history=2)
     else:
         host = Host.listener(relay=source.ConsumeBool(), max_peers=2, features=features)
     host.node.streams.offer("s")

@@ -14,7 +14,7 @@ from chatterd_trio.wire.control import Feature
 _seeds = itertools.count()
 
 
-def terms(name, buffer_bytes=3000, features=Feature.NONE):
+def terms(name, buffer_bytes=3000, features=Feature.NONE, **more):
     return Terms(
         name=name,
         heartbeat=1,
@@ -25,6 +25,7 @@ def terms(name, buffer_bytes=3000, features=Feature.NONE):
         max_buffer_bytes=buffer_bytes,
         message=None,
         features=features | Feature.TAGS | Feature.CHANNELS,
+        **more,
     )
 
 
