@@ -2,6 +2,7 @@
 
 commands/     from the command line to a command
 daemon        a run of listen or connect, and how it ends
+reloading     its answer to SIGHUP
 pipes/        its usual front: stdin and stdout
 tunnels/      --expose, --forward and --stdio
 screen/       its other front

@@ -12,7 +12,7 @@ pulse, vitals, reports        its beats and timeout; what is known of it; what w
 role, *_role                  what differs between a connector and a listener
 absences, succession, names   a peer that is away, one that has restarted, and one that is to come
 return_wait                   the end of a single link
-room, roll                    the relay, and who is present
+room, roll, history           the relay, who is present, and what was last said
 link                          what outlives a connection: a feed, an intake and a trunk of channels
 channels/                     runs of bytes beside the messages, each with its own credit
 carriers                      who has each kind of them

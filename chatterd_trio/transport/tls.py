@@ -4,7 +4,7 @@ import contextlib
 import os
 import ssl
 from collections.abc import Callable, Iterator
-from typing import Final, NoReturn, Self
+from typing import Final, NamedTuple, NoReturn, Self
 
 import trio
 
@@ -26,6 +26,16 @@ class HandshakeError(Exception):
     """The peer was not authenticated. The text names the likely cause."""
 
 
+class _Files(NamedTuple):
+    """As they were read at one time. They are replaced as one, for handshakes in other threads."""
+
+    client: ssl.SSLContext
+    server: ssl.SSLContext
+    own: bytes
+    kind: KeyKind | None  # None in a PKI
+    trust: Trust
+
+
 class Credentials:
     """What a peer has proved. It is judged by the files as they are now."""
 
@@ -42,7 +52,7 @@ class Credentials:
 
     def problem(self, name: str | None) -> str | None:
         """Why it is not let in, or not under that name."""
-        trust, names = self._tls._trust, self._names or frozenset()
+        trust, names = self._tls._files.trust, self._names or frozenset()
         if trust is not self._judged_by:
             self._judged_by = trust
             self._problem = trust.problem(self._chain, names, is_verified=False)
@@ -76,42 +86,43 @@ class Tls:
         self._cert, self._key, self._ca = os.fspath(cert), os.fspath(key), os.fspath(ca)
         self._revoked = None if revoked is None else os.fspath(revoked)
         self._is_pki = is_pki
-        self._kind: KeyKind | None = None
         self._watchers: list[Callable[[], None]] = []
-        self.reload()
+        self._files = self._read(needs_names=revoked is not None)
 
     @property
     def checks_names(self) -> bool:
         """Whether a peer's name is proved. With a shared key it is not."""
-        return self._kind is not KeyKind.SHARED
+        return self._files.kind is not KeyKind.SHARED
 
     @property
     def revoked(self) -> tuple[str, ...]:
         """The names and fingerprints in that file, as they were understood."""
-        return self._trust.revoked
+        return self._files.trust.revoked
 
     def reload(self) -> None:
         """Read the files again, and end the links and streams of whoever is no longer let in.
 
         Any thread may call it. On an error the old files stay in use.
         """
+        self._files = self._read(needs_names=self.checks_names)
+        for watcher in self._watchers.copy():
+            watcher()
+
+    def _read(self, *, needs_names: bool) -> _Files:
         presented, trusted = read_file(self._cert), read_file(self._ca)
         read_file(self._key, is_secret=True)
         client, server = self._load(ssl.PROTOCOL_TLS_CLIENT), self._load(ssl.PROTOCOL_TLS_SERVER)
         own, anchors = certificates_in(presented, self._cert), certificates_in(trusted, self._ca)
-        kind = None if self._is_pki else self._checked_kind(own)
+        kind = None if self._is_pki else self._checked_kind(own, needs_names)
         crls = None
         if client.cert_store_stats()["crl"]:
             from .revocation import Revocations
 
             crls = Revocations(self._ca, trusted, client.get_ca_certs(binary_form=True))
         trust = Trust(anchors, crls, None if self._revoked is None else RevokedList(self._revoked))
-        self._kind, self._own, self._trust = kind, own[0], trust
-        self._loaded = (client, server), trust, kind  # as one, for a handshake in another thread
-        for watcher in self._watchers.copy():
-            watcher()
+        return _Files(client, server, own[0], kind, trust)
 
-    def _checked_kind(self, own: list[bytes]) -> KeyKind:
+    def _checked_kind(self, own: list[bytes], needs_names: bool) -> KeyKind:
         path, kind = self._cert, kind_of(own)
         if kind is KeyKind.AUTHORITY:
             raise KeyFileError(
@@ -120,7 +131,7 @@ class Tls:
             )
         if kind is KeyKind.DEVICE and len(own) < 2:
             raise KeyFileError(f"{path} lacks its last part, the authority's certificate")
-        if kind is KeyKind.SHARED and (self._revoked is not None or self._kind is KeyKind.DEVICE):
+        if kind is KeyKind.SHARED and needs_names:
             raise KeyFileError(
                 f"{path} is a shared key, whose holders can take any name, so none can be told"
                 " apart or revoked: give each device a key of its own"
@@ -137,7 +148,7 @@ class Tls:
 
     def check_own_name(self, name: str) -> None:
         """Raise KeyFileError if peers will refuse `name` because our certificate lacks it."""
-        names = own_names(self._own) if self.checks_names else None
+        names = own_names(self._files.own) if self.checks_names else None
         if names is not None and (problem := mismatch(name, names)):
             raise KeyFileError(f"the certificate {self._cert} {problem}")
 
@@ -178,14 +189,15 @@ class Tls:
 
         The caller sets the deadline and closes `transport`.
         """
-        (contexts, trust, kind), server = self._loaded, expect is None
-        stream = TlsStream(transport, contexts[server], server=server)
+        files, server = self._files, expect is None
+        stream = TlsStream(transport, files.server if server else files.client, server=server)
         try:
             await stream.do_handshake()
         except trio.BrokenResourceError as error:
             raise HandshakeError(self._diagnose(error.__cause__)) from None
-        names = None if kind is KeyKind.SHARED else peer_names(stream.tls.getpeercert() or {})
-        credentials = Credentials(self, trust, verified_chain(stream.tls), names)
+        is_shared = files.kind is KeyKind.SHARED
+        names = None if is_shared else peer_names(stream.tls.getpeercert() or {})
+        credentials = Credentials(self, files.trust, verified_chain(stream.tls), names)
         if problem := credentials.problem(expect):
             raise HandshakeError(problem)
         return stream, credentials
@@ -193,9 +205,9 @@ class Tls:
     def _diagnose(self, error: BaseException | None) -> str:
         reason = getattr(error, "reason", None)
         if isinstance(error, ssl.SSLCertVerificationError):
-            if self._kind is KeyKind.SHARED:
+            if self._files.kind is KeyKind.SHARED:
                 return "it has a different TLS key: both ends need the same key file"
-            if self._kind is KeyKind.DEVICE:
+            if self._files.kind is KeyKind.DEVICE:
                 return "its TLS key is not from our authority"
             return f"its TLS certificate is not trusted: {error.verify_message}"
         if reason in ("WRONG_VERSION_NUMBER", "HTTP_REQUEST", "RECORD_LAYER_FAILURE"):

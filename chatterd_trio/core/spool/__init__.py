@@ -16,5 +16,6 @@ route         one reader's way through the logs of one source
 readers       all readers: how they come and go
 reader        all of one peer's routes
 lines         those of its routes that are followed files, and their channels
+history       the rows that a room keeps for newcomers
 sending       the way in, its backpressure and its flush
 """
