@@ -107,6 +107,11 @@ class Series:
             delivery.link.lane.follow(outstanding[-1].link.lane)
         outstanding.append(delivery)
 
+    def pass_over(self, record: Record) -> None:
+        """Its messages have come by another way."""
+        if record.number == self.high:
+            self.high += record.count
+
     def review(self) -> None:
         outstanding = self.outstanding
         while outstanding and outstanding[0].dealt == outstanding[0].record.count:

@@ -57,7 +57,7 @@ class Dialogue:
         self._incoming = incoming
         self._inbox = inbox
         self._has_uncredited = False  # in the current read
-        self._takes_history = terms.history > 0
+        self.takes_history = terms.history > 0
         self.has_given_up = False  # on a stream that cannot be whole
 
     def receive(self, session: Session, data: bytes, now: float) -> bool:
@@ -212,8 +212,8 @@ class Dialogue:
 
     def _on_history(self, link: Link, notice: Record) -> None:
         """It comes once and first, or not at all: nothing else bounds it."""
-        if self._takes_history:
-            self._takes_history = False
+        if self.takes_history:
+            self.takes_history = False
             for at, record in earlier.parse(notice.body):
                 self._role.deliver(self._incoming.admit_earlier(link, record, at))
 
@@ -251,9 +251,11 @@ class Dialogue:
         elif kind == frames.DATA and link.trunk.takes_data:
             link.trunk.on_data(payloads)
         elif kind == frames.DATA:
+            if self.takes_history:
+                self._members.meet(link)  # for a flush that waits for this record
             for record in flow.data(payloads, now):
                 if record.count:
-                    self._takes_history = False
+                    self.takes_history = False
                     self._deliver(link, record, is_credited=True)
                 elif record.kind == records.EARLIER:
                     self._on_history(link, record)

@@ -5,6 +5,7 @@ if it is owed something that no other peer can confirm.
 """
 
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 from .link import Link, LinkPhase
@@ -98,3 +99,21 @@ def slowest_hearer(members: Members) -> Link | None:
         and not link.feed.dropped_for
     ]
     return min(links, key=lambda link: link.feed.confirmed_serial, default=None)
+
+
+class FlushBehindHistory:
+    """A connector's. It also waits for a history that has begun to arrive, or would cut it off."""
+
+    def __init__(self, flush: Flush, arriving_at: Callable[[], float | None]) -> None:
+        """`arriving_at` gives when the room was last heard, while a history is on its way."""
+        self._flush = flush
+        self._arriving_at = arriving_at
+
+    def is_done(self) -> bool:
+        return self._flush.is_done() and self._arriving_at() is None
+
+    def progress_at(self) -> float:
+        return max(self._flush.progress_at(), self._arriving_at() or -math.inf)
+
+    def conclude(self) -> Unconfirmed | None:
+        return self._flush.conclude()

@@ -20,17 +20,27 @@ T = TypeVar("T", bound=_Kept)
 
 class History(Generic[T]):
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
-        self._items: deque[tuple[T, float]] = deque()
+        self._items: deque[tuple[T, float, int]] = deque()  # with its time, and its repeats
+        self._ends: dict[tuple[bytes, bytes], int] = {}  # of each speaker's numbers
         self._free = max_bytes
 
     def add(self, item: T, said_at: float) -> list[T]:
-        """Returns those that have had to go."""
-        self._items.append((item, said_at))
-        self._free -= item.record.cost
+        """Returns those that have had to go. A room that has restarted may add some again."""
+        record = item.record
+        end = self._ends.get(key := (record.speaker, record.origin), 0)
+        self._ends[key] = max(end, record.number + record.count)
+        self._items.append((item, said_at, min(max(end - record.number, 0), record.count)))
+        self._free -= record.cost
         gone = []
         while self._free < 0:
             gone.append(self._items.popleft()[0])
-            self._free += gone[-1].record.cost
+            record = gone[-1].record
+            self._free += record.cost
+            if (
+                self._ends.get(key := (record.speaker, record.origin))
+                == record.number + record.count
+            ):
+                del self._ends[key]
         return gone
 
     def last(self, count: int, owed_from: Callable[[T], int]) -> Earlier | None:
@@ -39,11 +49,11 @@ class History(Generic[T]):
         `owed_from` says how many of an item's messages come before those that it is owed.
         """
         said = []
-        for item, at in reversed(self._items):
+        for item, at, repeats in reversed(self._items):
             record = item.record
-            start, stop = max(record.count - count, 0), min(owed_from(item), record.count)
+            start, stop = max(record.count - count, repeats), min(owed_from(item), record.count)
             if start < stop:
                 said.append(Said(at, record.before(stop).after(start)))
-            if (count := count - record.count) <= 0:
+            if (count := count - record.count + repeats) <= 0:
                 break
         return Earlier(said[::-1]) if said else None

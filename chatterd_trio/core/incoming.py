@@ -94,6 +94,7 @@ class Incoming:
         series = Series(sender, origin, record.number, record.number)
         series.add(delivery := Delivery(link, link.inlet, series, record, 0, is_credited=False))
         link.inlet.count(record.count)
+        self.repeats.series(sender, record, None).pass_over(record)  # should it be said again
         self.messages += record.count
         self.bytes += len(record.body)
         return delivery

@@ -22,7 +22,7 @@ from .channels.commons import Commons
 from .connector_role import ConnectorRole
 from .dialogue import Dialogue
 from .events import Reason
-from .flush import Flush
+from .flush import Flush, FlushBehindHistory
 from .gathering import Gathering
 from .identity import Identity
 from .inbox import Inbox
@@ -199,7 +199,17 @@ class Node(Generic[R_co]):
         if to_end:
             self.stop_sending()
             self.members.end(now)
-        return self.outgoing.flush(to_end=to_end)
+        flush = self.outgoing.flush(to_end=to_end)
+        if self.dialogue.takes_history:
+            return FlushBehindHistory(flush, self._history_arriving_at)
+        return flush
+
+    def _history_arriving_at(self) -> float | None:
+        [link] = self.role.links()
+        if not (self.dialogue.takes_history and link.intake.partial):
+            return None
+        session = self.switchboard.by_link.get(link)
+        return session.heard_at if session else link.vitals.heard_at
 
     def begin_serving(self) -> None:
         self.incoming.desk.begin_serving()

@@ -33,10 +33,11 @@ def spelled(peer):
     return found
 
 
-def handshake(name):
+def handshake(name, *, is_room=False):
+    features = 0x898 if name != "A" else 0x1A98 if is_room else 0xA98
     return [
         (wire.JOIN, name.encode().hex()),
-        (GREETING, "7472696f01*00000bb800000" + ("a98" if name == "A" else "898")),
+        (GREETING, f"7472696f01*00000bb8{features:08x}"),
         (RESUME, f"*{ZERO * 2}0000000000000001{ZERO * 2}00000000{ZERO}00001000"),
         (START, f"0000000000000001{ZERO}0000000001"),
     ]
@@ -80,7 +81,7 @@ async def test_a_rooms_bytes(s):
     full = await s.client(opening("D"))
     await c.send(wire.frame(BYE))
     assert spelled(b) == [
-        *handshake("A"),
+        *handshake("A", is_room=True),
         (
             DATA,
             "0400000000000000000400000000"

@@ -125,6 +125,46 @@ async def test_an_exact_output_gets_it_once(s, tmp_path):
     assert counts == [5, 0]
 
 
+@pytest.mark.parametrize("comes", ["before the repeats", "after them"])
+@scene
+async def test_what_is_said_again_after_a_restart_is_there_once(s, tmp_path, comes):
+    a = await s.listener(relay=True, state=tmp_path, read=False)
+    b = await s.connector(backoff=4, max_backoff=4)
+    await b.send_lines(b"1\n2\n")
+    await trio.sleep(5)
+    await a.crash()
+    await b.send("3")
+    a = await s.listener(relay=True, state=tmp_path)
+    await trio.sleep(0 if comes == "before the repeats" else 20)
+    c = await s.connector("C", history=3)
+    await trio.sleep(20)
+    assert c.texts == ["1", "2", "3"]
+
+
+@scene
+async def test_a_refusing_room_deletes_what_it_had(s, tmp_path):
+    a, _ = await talk(s, state=tmp_path)
+    for history in (False, True):
+        await a.crash()
+        a = await s.listener(relay=True, state=tmp_path, history=history)
+        await trio.sleep(1)
+    c = await s.connector("C", history=9)
+    await trio.sleep(1)
+    assert c.texts == []
+
+
+@scene
+async def test_one_that_finishes_at_once_still_gets_it_all(s, state):
+    _, b = await s.listener(relay=True, state=state), await s.connector()
+    await b.send_batch([b"x" * 200] * 10_000)
+    await b.flush()
+    s.network.delay = 0.05
+    c = await s.connector("C", history=10_000, will_finish=True)
+    await c.finish()
+    await trio.sleep(1)
+    assert len(c.texts) == 10_000
+
+
 def test_a_damaged_history_is_a_protocol_error():
     record = records.of_lines(b"a\nb\n", b"B").tag(b"o" * 16, 7)
     notice = earlier.Earlier([earlier.Said(1.5, record)] * 2)

@@ -61,6 +61,8 @@ class Readers:
                 self.add_cursor(owner, log, Place.from_note(note))
         for reader in self.by_link.values():
             self._add_missing_cursors(reader)
+        for log in self._logs.shared.values():
+            self._logs.trim(log)  # of a history that is no longer wanted
 
     def of(self, link: Link) -> Reader:
         if (reader := self.by_link.get(link)) is None:
