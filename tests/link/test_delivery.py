@@ -197,12 +197,12 @@ async def test_a_lone_peer_may_hold_the_listener_up_for_ever(s):
 @pytest.mark.parametrize("stall", ["reading", "network"])
 @scene
 async def test_among_several_a_stalled_peer_is_dropped_and_both_ends_count_the_gap(s, stall):
-    a = await s.listener(buffer_bytes=20_000, stall=3)
+    a = await s.listener(buffer_bytes=20_000, stall=4)  # not the timeout, or either may come first
     slow, quick = await s.connector("S", backoff=20, max_backoff=20), await s.connector("Q")
     await s.settle()
     slow.pause() if stall == "reading" else s.network.connections[0].black_hole()
     await flood(a, 200)
-    assert now() == 3
+    assert now() == 4
     await trio.sleep(1)
     slow.read_on()
     await trio.sleep(30)
