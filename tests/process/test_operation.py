@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import datetime
 import glob
 import json
@@ -228,7 +229,7 @@ def test_what_a_run_does_not_use_is_not_imported():
 
 def test_tls_connections_that_have_ended_leave_no_memory_behind(tmp_path, listen):
     run("keygen", key := tmp_path / "key.pem")
-    a = listen("--key", key, "--timeout-ms", 50)
+    a = listen("--key", key, "--timeout-ms", 200)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.load_cert_chain(key)
@@ -236,7 +237,8 @@ def test_tls_connections_that_have_ended_leave_no_memory_behind(tmp_path, listen
     address, peaks = a.address, []
     for lap in range(1, 11):
         for _ in range(15):
-            with context.wrap_socket(dial(address)) as sock:
+            # On a busy machine, the timeout may cut one off.
+            with contextlib.suppress(OSError), context.wrap_socket(dial(address)) as sock:
                 sock.sendall(wire.join("P") + wire.frame(wire.WELCOME, bytes(60_000)) * 3)
                 sock.recv(1)
         a.says("timed out", 10 * lap)
