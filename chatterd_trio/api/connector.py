@@ -132,7 +132,7 @@ def connect(
                 fast_redial=fast_redial or metered,
                 is_secure=settings.tls is not None,
                 keep_absent=keep_absent or defaults.KEEP_ABSENT,
-                stored=foot.stored,
+                open_store=foot.open_store,
             )
             node.inbox.post(Connecting(peer_name, ",".join(map(str, addresses))))
             station = Station(node)

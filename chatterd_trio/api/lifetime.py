@@ -76,7 +76,7 @@ async def _leave(station: Station) -> None:
         node.members.losses.mark_reported()  # the user has been told of these
     flush = await _flush_while_there_is_progress(station)
     is_flushed, lost = flush.is_done(), flush.conclude()
-    if node.storage is not None:  # what is still there is safe, and what is not has been reported
+    if node.store.is_lasting:  # what is still there is safe, and what is not has been reported
         lost = None
     await _wait_while_it_shrinks(station, lambda: node.answering.unsent)
     undelivered = await _wait_while_it_shrinks(
@@ -118,7 +118,7 @@ def _is_hopeless(station: Station) -> bool:
     """With a state directory nothing is at stake, so a peer that is away is not waited for."""
     node = station.node
     is_away = not node.members.connected and (node.role.reconnects > 0 or not node.role.dials)
-    return node.life >= Life.CLOSED or (node.storage is not None and is_away)
+    return node.life >= Life.CLOSED or (node.store.is_lasting and is_away)
 
 
 async def _wait_while_it_shrinks(station: Station, find_left: Callable[[], list[int]]) -> int:
@@ -163,5 +163,5 @@ async def _leave_in_haste(station: Station) -> None:
 def _note_what_is_left(station: Station, error: BaseException) -> None:
     node = station.node
     if count := node.outgoing.count(station.now())["unconfirmed_messages"]:
-        fate = "wait in the state directory" if node.storage else "were not confirmed"
+        fate = "wait in the state directory" if node.store.is_lasting else "were not confirmed"
         error.add_note(f"chatterd-trio: {count} of the messages sent {fate}")

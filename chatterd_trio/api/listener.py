@@ -59,9 +59,11 @@ class Listener(Endpoint):
         these messages or reports them. What a new process of that name has taken over stays there.
         """
         self._sender.check_process()
-        read = self._spool._keeper.read if self._spool else None
+        node, spool = cast(Node[ListenerRole], self._node), self._spool
         try:
-            taken = take_back(cast(Node[ListenerRole], self._node), peer, read, self._station.now())
+            taken = take_back(
+                node, peer, spool._take_private if spool else None, self._station.now()
+            )
         except (KeyError, TypeError):
             raise no_such_peer(peer) from None
         self._station.carry_out_soon()
@@ -107,7 +109,7 @@ def listen(
                 relay=relay,
                 max_peers=max_peers,
                 keep_absent=keep_absent or defaults.KEEP_ABSENT,
-                stored=foot.stored,
+                open_store=foot.open_store,
             )
             station = Station(node)
             with contextlib.closing(await settings.network.bind(settings.addresses[0])) as port:

@@ -1,25 +1,26 @@
 """What `connect` and `listen` share in bringing an endpoint up: its terms, and its state."""
 
 import contextlib
+import functools
 import os
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.events import Recovered
+from ..core.store import OpenStore, in_memory
 from ..core.terms import Terms
 from ..runtime.station import Station
 from ..wire.control import Feature
 from .settings import Settings
 
 if TYPE_CHECKING:
-    from ..core.spool.storage import Stored
     from ..store.directory import Opened
     from .state import Spool
 
 
 class Footing(NamedTuple):
     terms: Terms
-    stored: "Stored | None" = None
+    open_store: OpenStore = in_memory
     opened: "Opened | None" = None
     path: str = ""
 
@@ -42,7 +43,7 @@ async def footing(
     if settings.state is None:
         yield Footing(terms)
         return
-    from ..core.spool.storage import Stored
+    from ..core.spool.storage import Storage, Stored
     from .state import opening
 
     path, has_history = os.fspath(settings.state), Feature.HISTORY in terms.features
@@ -50,4 +51,6 @@ async def footing(
         stored = Stored(opened.contents, settings.spool_bytes, lets_absent_go)
         if settings.exactly_once and opened.lineage.run > 1:  # its output has that already
             terms = terms._replace(history=0, features=terms.features & ~Feature.WANTS_HISTORY)
-        yield Footing(terms._replace(lineage=opened.lineage), stored, opened, path)
+        yield Footing(
+            terms._replace(lineage=opened.lineage), functools.partial(Storage, stored), opened, path
+        )

@@ -10,13 +10,16 @@ import trio
 
 from ..core.backpressure import Bound
 from ..core.batching import cut_between_lines
+from ..core.link import Link
 from ..core.node import Life
+from ..core.spool.storage import Storage
 from ..runtime.keeper import Keeper
 from ..runtime.station import Station
 from ..runtime.threads import in_thread
 from ..store.directory import Opened, open_directory
 from ..wire.channels import check_channel_name
 from ..wire.frames import to_bytes
+from ..wire.records import Record
 
 _AHEAD: Final = 8 << 20
 _CATCH_UP: Final = 0.05
@@ -42,14 +45,19 @@ class Spool:
     """
 
     def __init__(self, station: Station, opened: Opened, path: str) -> None:
-        assert station.node.storage is not None
+        assert isinstance(station.node.store, Storage)
         self._station = station
-        self._storage = station.node.storage
+        self._storage = station.node.store
         self._keeper = Keeper(station, self._storage, opened.database, path)
         for (group, key), value in opened.unstored.items():
             self._storage.spool.logs.note(group, key, value)
         station.keep_with(self._keeper.look)
         self.path = path
+
+    def _take_private(self, link: Link) -> list[Record]:
+        spool = self._storage.spool
+        spool.advance(self._station.now())
+        return spool.take_private(link, self._keeper.read)
 
     def bookmarks(self, group: str) -> Mapping[str, Any]:
         """A view of that group's bookmarks, those of earlier processes included."""

@@ -21,7 +21,8 @@ streams, sources, requests/   those kinds: connections, the lines of followed fi
 The way out:
 outgoing, batching, numbering from sends to records, and their tags
 gathering                     their wait for each other, on a metered link
-spool/                        with a state directory, what keeps them
+store                         what keeps them: memory, or one of these
+spool/, broker/               a state directory; JetStream, for a room with several listeners
 members, log, backlog         who is owed what
 audience, backpressure        who is woken for it, and who must wait
 feed, outbox                  one link's part

@@ -239,6 +239,8 @@ class ListenerRole:
             resumed = Resumed(link.feed.resume(theirs))
         else:
             link.trunk.forget_peer()  # it has been with another listener meanwhile
+            if self._room:
+                self._room.return_from_elsewhere(link)
             resumed = Resumed(link.feed.rewind())
         self._claim(link)
         return resumed

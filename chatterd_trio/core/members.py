@@ -5,7 +5,7 @@ a member, to be watched by the log and to have a feed that is not dropped are on
 
 A broadcast goes into the shared log, and stays in the backlog until some member has confirmed it.
 
-With a state directory it is the spool that keeps messages. Each feed is then only a window on what
+With a state directory or NATS, that store keeps messages. Each feed is then only a window on what
 its peer is owed, so it is neither inherited nor reported when it is dropped.
 """
 
@@ -36,16 +36,17 @@ _PACED_FROM: Final = 4096  # smaller steps fill no window
 
 class Members:
     def __init__(
-        self, commons: Commons[Channel], inbox: Inbox, agenda: Agenda, *, history_bytes: int | None
+        self, commons: Commons[Channel], inbox: Inbox, agenda: Agenda, *, shares: bool
     ) -> None:
-        """`history_bytes` is None for a connector, which shares nothing."""
+        """Only a listener `shares`."""
         self._terms = terms = commons.terms
-        self._commons = commons
+        self.commons = commons
         self._has_windows = terms.lineage is not None
         self._inbox = inbox
         self._agenda = agenda
-        self._shares = history_bytes is not None
-        self.log: Log[Link] = Log(history_bytes or 0)
+        self._shares = shares
+        expects_latecomers = shares and Feature.ONCE not in terms.features
+        self.log: Log[Link] = Log(terms.buffer_bytes - 1 if expects_latecomers else 0)
         self.backlog = Backlog()
         has_history = Feature.HISTORY in terms.features and not self._has_windows
         self._history = History[Entry]() if has_history else None
@@ -69,10 +70,11 @@ class Members:
     def broadcast(self, record: Record, now: float) -> None:
         self._share(self.backlog.append(record, self._next_order(), now))
 
-    def relay(self, record: Record, speaker: Link, now: float) -> None:
-        entry = Entry(record, self._next_order(), now, origin=speaker.peer.id)
+    def relay(self, record: Record, speaker: Link | None, now: float) -> None:
+        entry = Entry(record, self._next_order(), now, origin=speaker.peer.id if speaker else 0)
         self._share(entry)
-        speaker.feed.note_own(entry)
+        if speaker is not None:
+            speaker.feed.note_own(entry)
 
     def address(self, link: Link, record: Record, now: float) -> None:
         entry = Entry(record, self._next_order(), now, True)
@@ -87,7 +89,7 @@ class Members:
         self._queue(link, entry)
 
     def show(self, link: Link, record: Record, now: float) -> None:
-        """Put a record from the spool into a link's window."""
+        """Put a record from the store into a link's window."""
         self._queue(link, Entry(record, self._next_order(), now, True))
 
     def note_heard_from_spool(self, messages: int) -> None:
@@ -127,7 +129,7 @@ class Members:
 
     def _tell_end(self, link: Link, now: float) -> None:
         if self._has_windows:
-            self._agenda.relieve(link)  # the spool says when
+            self._agenda.relieve(link)  # the store says when
         else:
             self.tell(link, Record(records.END), now)
 
@@ -150,20 +152,20 @@ class Members:
     # Coming
 
     def new_link(self, peer: Peer, secret: bytes, now: float) -> Link:
-        link = Link(peer, Feed(self.log, peer.id), self._commons, secret, now)
+        link = Link(peer, Feed(self.log, peer.id), self.commons, secret, now)
         link.feed.begin(self.backlog)
         self._admit(link, now)
         return link
 
     def expect(self, peer: Peer, secret: bytes, now: float) -> Link:
         """For a name that nobody has. It is owed nothing that is shared, so its log is empty."""
-        link = Link(peer, Feed(Log(0), peer.id), self._commons, secret, now)
+        link = Link(peer, Feed(Log(0), peer.id), self.commons, secret, now)
         self.all[link] = None
         return link
 
     def gone_target(self, peer: Peer, reason: DropReason, now: float) -> Link:
         """For a peer whose link is gone: what is sent to it is reported as lost."""
-        link = Link(peer, Feed(self.log, peer.id), self._commons, NO_SECRET, now)
+        link = Link(peer, Feed(self.log, peer.id), self.commons, NO_SECRET, now)
         link.move_to(LinkPhase.GONE)
         link.feed.drop(reason)
         return link

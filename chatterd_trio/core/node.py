@@ -10,12 +10,11 @@ returns the sessions that need attention: each has bytes for `next_frames`, or i
 import enum
 import functools
 import math
-from typing import TYPE_CHECKING, Generic, NamedTuple, Self, TypeVar
+from typing import Generic, TypeVar
 
 from ..wire import frames
-from ..wire.control import Feature, Greeting
+from ..wire.control import Greeting
 from .agenda import Agenda
-from .backpressure import Backpressure
 from .carriers import Carriers
 from .channels.channel import Channel
 from .channels.commons import Commons
@@ -26,26 +25,20 @@ from .flush import Flush, FlushBehindHistory
 from .gathering import Gathering
 from .identity import Identity
 from .inbox import Inbox
-from .incoming import Incoming
 from .listener_role import ListenerRole
 from .members import Members
-from .outgoing import Outgoing
 from .pulse import Pulse
-from .repeats import Repeats
 from .reports import Reports
 from .requests.answering import Answering
 from .requests.calling import Calling
 from .role import Role
-from .room import Room
 from .session import Session
 from .sources import Sources
+from .store import Basis, OpenStore, Store, in_memory
 from .streams import Streams
 from .switchboard import Switchboard
 from .terms import Terms
 from .vitals import NameCheck
-
-if TYPE_CHECKING:
-    from .spool.storage import Storage, Stored
 
 R_co = TypeVar("R_co", bound=Role, covariant=True)
 
@@ -59,68 +52,29 @@ class Life(enum.IntEnum):
     PARTED = enum.auto()  # and its connections have said goodbye
 
 
-class Parts(NamedTuple):
-    """What both roles are made of."""
-
-    agenda: Agenda
-    inbox: Inbox
-    incoming: Incoming
-    members: Members
-    outgoing: Outgoing
-    backpressure: Backpressure
-    commons: Commons[Channel]
-    storage: "Storage | None"
-    gathering: Gathering | None
-
-    @classmethod
-    def of(
-        cls,
-        terms: Terms,
-        identity: Identity,
-        stored: "Stored | None",
-        *,
-        has_one_order: bool,
-        history_bytes: int | None,
-    ) -> Self:
-        agenda, inbox = Agenda(), Inbox(has_one_order=has_one_order)
-        commons = Commons[Channel](terms)
-        members = Members(commons, inbox, agenda, history_bytes=history_bytes)
-        gathering = Gathering(terms.gather, agenda) if terms.gather else None
-        if stored is None:
-            storage, outgoing, repeats = (
-                None,
-                Outgoing(members, identity.id, gathering),
-                Repeats(None),
-            )
-            backpressure = Backpressure(terms, members, outgoing)
-        else:
-            from .spool.storage import Storage
-
-            shared = terms, identity.id, members, inbox, agenda, gathering
-            storage = Storage(stored, *shared, has_one_peer=history_bytes is None)
-            outgoing, backpressure = storage.outgoing, storage.backpressure
-            repeats = storage.repeats
-        incoming = Incoming(terms, inbox, agenda, repeats)
-        return cls(
-            agenda, inbox, incoming, members, outgoing, backpressure, commons, storage, gathering
-        )
+def _basis(terms: Terms, identity: Identity, *, dials: bool, has_one_order: bool) -> Basis:
+    agenda, inbox = Agenda(), Inbox(has_one_order=has_one_order)
+    members = Members(Commons[Channel](terms), inbox, agenda, shares=not dials)
+    gathering = Gathering(terms.gather, agenda) if terms.gather else None
+    return Basis(terms, identity.id, dials, members, inbox, agenda, gathering)
 
 
 class Node(Generic[R_co]):
-    def __init__(self, terms: Terms, identity: Identity, role: R_co, parts: Parts) -> None:
-        self.terms = terms
+    def __init__(self, identity: Identity, role: R_co, basis: Basis, store: Store) -> None:
+        self.terms = terms = basis.terms
         self.role = role
-        self.agenda, self.inbox, self.incoming, self.members = parts[:4]
-        self.outgoing, self.backpressure, self.commons, self.storage, self._gathering = parts[4:]
+        self.store = store
+        self.agenda, self.inbox, self.members = basis.agenda, basis.inbox, basis.members
+        self.incoming, self.outgoing = store.incoming, store.outgoing
+        self.backpressure, self.commons = store.backpressure, self.members.commons
+        self._gathering, self._advance_store = basis.gathering, store.advance
         self.streams = Streams(self.commons, self.agenda)
         self._sources = Sources(role, self.incoming, self.commons, self.agenda)
         self.calling = Calling(self.agenda)
         self.answering = Answering(self.commons, self.inbox, self.agenda)
         carried = self.streams, self._sources, self.calling, self.answering
-        self._carriers = Carriers(
-            self.commons, *carried, self.storage.spool.attend if self.storage else None
-        )
-        shared = parts.members, parts.incoming, parts.inbox
+        self._carriers = Carriers(self.commons, *carried, store.attend)
+        shared = self.members, self.incoming, self.inbox
         self.switchboard = Switchboard(terms, role, *shared)
         self.reports = Reports(self.outgoing, self.switchboard, self.agenda)
         self.dialogue = Dialogue(
@@ -158,8 +112,8 @@ class Node(Generic[R_co]):
             agenda.end_delays(now)
         if outgoing.batch.size:
             outgoing.seal_if_awaited(now)
-        if self.storage is not None:
-            self.storage.spool.advance(now)
+        if self._advance_store is not None:
+            self._advance_store(now)
         if self.reports.due:
             self.reports.advance(now)
         if with_audience and self.members.audience.is_due:
@@ -263,24 +217,25 @@ def new_connector(
     fast_redial: bool = False,
     is_secure: bool = False,
     keep_absent: float = math.inf,
-    stored: "Stored | None" = None,
+    open_store: OpenStore = in_memory,
 ) -> Node[ConnectorRole]:
-    parts = Parts.of(terms, identity, stored, has_one_order=True, history_bytes=None)
+    basis = _basis(terms, identity, dials=True, has_one_order=True)
+    store = open_store(basis)
     role = ConnectorRole(
         terms,
         identity,
-        parts.members,
-        parts.inbox,
+        basis.members,
+        basis.inbox,
         peer_name=peer_name,
         fast_redial=fast_redial,
         is_secure=is_secure,
         keep_absent=keep_absent,
         now=now,
     )
-    if stored is not None and parts.storage is not None:
-        parts.storage.spool.readers.restore(stored.contents, None)
-        role.link.feed.rewind(base=parts.members.heard_from_spool)
-    return Node(terms, identity, role, parts)
+    if store.is_lasting:
+        store.restore_peers(None)
+        role.link.feed.rewind(base=basis.members.heard_from_spool)
+    return Node(identity, role, basis, store)
 
 
 def new_listener(
@@ -291,25 +246,20 @@ def new_listener(
     relay: bool,
     max_peers: int,
     keep_absent: float,
-    stored: "Stored | None" = None,
+    open_store: OpenStore = in_memory,
 ) -> Node[ListenerRole]:
-    history_bytes = 0 if Feature.ONCE in terms.features else terms.buffer_bytes - 1
-    parts = Parts.of(terms, identity, stored, has_one_order=relay, history_bytes=history_bytes)
+    basis = _basis(terms, identity, dials=False, has_one_order=relay)
+    store = open_store(basis)
     role = ListenerRole(
         terms,
         identity,
-        parts.members,
-        parts.incoming,
-        parts.inbox,
-        parts.agenda,
-        room=Room(parts.members, parts.outgoing, parts.backpressure, parts.inbox)
-        if relay
-        else None,
+        basis.members,
+        store.incoming,
+        basis.inbox,
+        basis.agenda,
+        room=store.open_room() if relay else None,
         max_peers=max_peers,
         keep_absent=keep_absent,
     )
-    if stored is not None and parts.storage is not None:
-        parts.storage.spool.readers.restore(
-            stored.contents, functools.partial(role.restore, now=now)
-        )
-    return Node(terms, identity, role, parts)
+    store.restore_peers(functools.partial(role.restore, now=now))
+    return Node(identity, role, basis, store)

@@ -63,7 +63,7 @@ class Outgoing:
         else:
             self._members.address(target, record, said_at)
 
-    def relay(self, record: Record, speaker: Link, now: float) -> None:
+    def relay(self, record: Record, speaker: Link | None, now: float) -> None:
         self.seal(now)  # what the listener said earlier goes first
         self._members.relay(record, speaker, now)
 

@@ -6,11 +6,10 @@ waits in it still counts against its speaker's credit, which bounds it and slows
 
 import math
 from collections import deque
-from typing import Final
+from typing import Final, Protocol
 
 from ..wire import records
 from ..wire.frames import to_bytes
-from ..wire.records import Record
 from .backpressure import Backpressure
 from .delivery import Delivery
 from .events import Finished
@@ -27,11 +26,38 @@ _OWN_TURN: Final = 0.01
 Item = Delivery | Finished | int  # an int is the record kind of a change in presence
 
 
-def _speaker(link: Link) -> bytes:
+def speaker_of(link: Link) -> bytes:
     return to_bytes(link.peer.name) or b"?"  # no speaker would mean the listener itself
 
 
-class Room:
+class Room(Protocol):
+    """What a listener's role asks of its relay."""
+
+    due_at: float
+
+    @property
+    def is_overfull(self) -> bool: ...
+
+    def pass_on(self, link: Link, item: Delivery | Finished) -> None: ...
+
+    def enter(self, link: Link) -> None: ...
+
+    def leave(self, link: Link, *, timed_out: bool) -> None: ...
+
+    def succeed(self, elder: Link, heir: Link) -> None:
+        """To the others, a member that restarts before it has timed out was never away."""
+
+    def return_from_elsewhere(self, link: Link) -> None:
+        """It has been with another listener since we last had it."""
+
+    def advance(self, now: float) -> None: ...
+
+    def drain(self, now: float) -> None: ...
+
+
+class LocalRoom:
+    """One that has a single listener."""
+
     def __init__(
         self, members: Members, outgoing: Outgoing, backpressure: Backpressure, inbox: Inbox
     ) -> None:
@@ -41,7 +67,7 @@ class Room:
         self._inbox = inbox
         self._queue: FairQueue[tuple[Link, Item]] = FairQueue()
         self._unkept: deque[tuple[int, Delivery | Finished]] = deque()  # on its way to a store
-        self._roll = Roll()
+        self._roll = Roll(members, outgoing)
         self._changes = 0  # of presence, in the queue
         self._has_had_turn = False  # since the listener's own broadcasts last had one
         self.due_at = math.inf
@@ -62,8 +88,10 @@ class Room:
         self.pass_on(link, records.TIMED_OUT if timed_out else records.LEFT)
 
     def succeed(self, elder: Link, heir: Link) -> None:
-        """To the others, a member that restarts before it has timed out was never away."""
         self._roll.hand_over(elder, heir)
+
+    def return_from_elsewhere(self, link: Link) -> None:
+        """That was another room, so it is still owed all that it was."""
 
     def advance(self, now: float) -> None:
         backpressure = self._backpressure
@@ -95,7 +123,7 @@ class Room:
             self._change_presence(link, item, now)
             return
         if isinstance(item, Delivery):
-            self._outgoing.relay(item.record.spoken_by(_speaker(link)), link, now)
+            self._outgoing.relay(item.record.spoken_by(speaker_of(link)), link, now)
         self._unkept.append((self._outgoing.given, item))
         self._show(self._outgoing.kept)
 
@@ -108,12 +136,7 @@ class Room:
                 self._inbox.post(item)
 
     def _change_presence(self, link: Link, kind: int, now: float) -> None:
-        was_present = self._roll.remove(link)
-        if kind == records.JOINED and link.peer.guest:
-            return
-        if kind == records.JOINED:
-            if not (link.feed.dropped_for or link.peer.plain):
-                self._members.tell(link, self._roll.as_record(), now)
-            self._roll.add(link, _speaker(link))
-        if was_present != (kind == records.JOINED):
-            self._outgoing.relay(Record(kind, speaker=_speaker(link)), link, now)
+        if kind != records.JOINED:
+            self._roll.leave(link, kind, link, now)
+        elif not link.peer.guest:
+            self._roll.enter(link, speaker_of(link), link, now)

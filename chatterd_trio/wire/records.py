@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Final
 
-from .frames import ProtocolError
+from .frames import ProtocolError, to_bytes
 
 LINES: Final = 1
 MESSAGES: Final = 2
@@ -21,6 +21,7 @@ JOINED: Final = 5
 LEFT: Final = 6
 TIMED_OUT: Final = 7
 EARLIER: Final = 8
+SOURCE: Final = 9
 
 MAX_MESSAGE: Final = 16 << 20
 MAX_BODY: Final = MAX_MESSAGE + 8
@@ -87,7 +88,7 @@ class Record:
     def messages(self) -> list[bytes]:
         """Each message; a line comes without its LF or CRLF."""
         if self.kind != LINES:
-            return _unpack_table(self.body) if self.body else []
+            return unpack_table(self.body) if self.body else []
         body = self.body.replace(b"\r\n", b"\n") if _CR in self.body else self.body
         lines = body.split(b"\n")
         # The count is the sender's word, since checking it would cost as much as all the rest.
@@ -180,6 +181,26 @@ def of_messages(messages: list[bytes], speaker: bytes = b"") -> Record:
     return Record(MESSAGES, pack_table(messages), len(messages), speaker)
 
 
+def naming(origin: bytes, source: str) -> Record:
+    """The notice that the following records of that origin are lines of a followed file."""
+    return Record(SOURCE, origin + to_bytes(source))
+
+
+def joined(run: list[Record]) -> Record:
+    """For records that each `follows` the last."""
+    first, count = run[0], sum(each.count for each in run)
+    if first.kind == LINES:
+        body = b"".join([each.body for each in run])
+    else:
+        body = pack_table([message for each in run for message in each.messages()])
+    return Record(first.kind, body, count, first.speaker).tag(first.origin, first.number)
+
+
+def follows(record: Record, last: Record) -> bool:
+    is_next = (record.origin, record.number) == (last.origin, last.number + last.count)
+    return is_next and record.kind == last.kind and (last.kind != LINES or last.body[-1] == _LF)
+
+
 def pack_table(items: list[bytes]) -> bytes:
     return b"".join([struct.pack(f">{len(items) + 1}I", len(items), *map(len, items)), *items])
 
@@ -192,7 +213,7 @@ def _table_lengths(body: bytes) -> tuple[int, ...]:
     return lengths
 
 
-def _unpack_table(body: bytes) -> list[bytes]:
+def unpack_table(body: bytes) -> list[bytes]:
     lengths = _table_lengths(body)
     content = io.BytesIO(body)
     content.seek(4 * (len(lengths) + 1))

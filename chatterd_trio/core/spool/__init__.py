@@ -14,6 +14,7 @@ stored_log    one log, and a cursor in it
 shelf         the rows that are in memory, and those that are wanted
 route         one reader's way through the logs of one source
 readers       all readers: how they come and go
+window        a link's feed, filled from a route
 reader        all of one peer's routes
 lines         those of its routes that are followed files, and their channels
 history       the rows that a room keeps for newcomers

@@ -23,6 +23,7 @@ class Row(NamedTuple):
     record: Record
     said_at: float  # by the wall clock, since it is only shown, and also by later processes
     said_by: int = 0  # the reader that said it in a room, which does not hear it back
+    source: str = ""  # the followed file of a member, in a room on NATS
 
 
 @attrs.define

@@ -132,9 +132,9 @@ class Lines:
                     return
                 line.close(link)
                 opened.append(line.open(link, opening))
-            record = route.take(cursor)
-            assert record is not None
-            line.carry(link, record.body, record.count)
+            row = route.take(cursor)
+            assert row is not None
+            line.carry(link, row.record.body, row.record.count)
         if not route.is_flying:
             self._idle[source] = None
 

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Final
 
-from ...wire import records
 from ...wire.control import Feature
-from ..link import Link, LinkPhase
+from ..link import Link
 from ..members import Members
 from .lines import Lines
 from .route import Route
 from .shelf import Shelf
 from .stored_log import Cursor, Kind, Place, StoredLog
+from .window import Window
 
 MESSAGES: Final = ""  # as a source
 
@@ -21,15 +21,14 @@ class Reader:
         self.id = number
         self.voice = voice or number  # its heirs keep its voice, and do not hear it in a room
         self.link = link
-        self.routes = {MESSAGES: Route()}
+        self.window = Window(link)
+        self.routes = {MESSAGES: self.window.route}
         self.lines = Lines(link, self.routes)
         self.own_log: StoredLog | None = None  # which takes what is sent to it alone
         self.holds = True  # its cursors keep the shared logs from being trimmed
         self.idle_at = -math.inf
         self.heir: Link | None = None
-        self._confirmed = link.feed.confirmed_total + link.feed.unconfirmed
-        self._jumps, self._missed = link.feed.jumps_after_drops, 0
-        self._has_end = self.has_begun = False
+        self.has_begun = False
 
     def cursors(self) -> Iterator[Cursor]:
         return (cursor for route in self.routes.values() for cursor in route.cursors)
@@ -83,10 +82,8 @@ class Reader:
             self.lines.wake(cursor.log.source)
 
     def succeed(self, elder: "Reader") -> None:
-        self._missed, self.voice = self._missed + elder._missed, elder.voice
-
-    def miss(self, count: int) -> None:
-        self._missed += count
+        self.window.miss(elder.window.missed)
+        self.voice = elder.voice
 
     def follow_heir(self) -> None:
         self.heir = self.link.heir
@@ -100,22 +97,7 @@ class Reader:
 
     def confirm(self) -> dict[Cursor, None]:
         """Follow what the peer has confirmed. Returns the cursors that have moved."""
-        feed, route = self.link.feed, self.routes[MESSAGES]
-        before, self._confirmed = self._confirmed, max(feed.confirmed_total, self._confirmed)
-        # What was flying may be of a log that has since gone to an heir, or been taken back.
-        moved = {
-            each: None for each in route.confirm(self._confirmed - before) if each in route.cursors
-        }
-        if feed.jumps_after_drops != self._jumps:
-            self._jumps, self._has_end = feed.jumps_after_drops, False
-            self._confirmed = feed.confirmed_total
-            route.rewind()
-        return moved | self.lines.confirm()
-
-    def is_ready(self, members: Members) -> bool:
-        link = self.link
-        is_linked = link.phase is LinkPhase.LINKED and link in members.connected
-        return is_linked and not (link.feed.dropped_for or link.feed.is_held)
+        return self.window.confirm() | self.lines.confirm()
 
     @property
     def is_flying(self) -> bool:
@@ -127,21 +109,11 @@ class Reader:
             self.idle_at = now
 
     def pump(self, members: Members, shelf: Shelf, now: float) -> None:
-        """Fill the window for messages. Needs `is_ready`."""
-        link, route = self.link, self.routes[MESSAGES]
+        """Fill the window for messages. Needs that it is ready."""
         self.has_begun = True
-        if self._missed or route.has_fallen:
-            if route.is_flying:
-                return
-            members.announce_gap(link, self._missed + route.skip_what_is_gone())
-            self._missed = 0
-        while (space := members.window_space(link)) > 0 and (cursor := route.peek(shelf, space)):
-            if record := route.take(cursor, self.voice):
-                members.show(link, record, now)
+        self.window.fill(members, shelf, (self.voice,), now)
 
     def end_if_drained(self, members: Members, now: float) -> None:
         """The end of input goes behind all else, so only when files' lines are confirmed."""
-        is_drained = self.lines.is_drained and not self.routes[MESSAGES].has_rows
-        if is_drained and not (self._has_end or self._missed):
-            self._has_end = True
-            members.tell(self.link, records.Record(records.END), now)
+        if self.lines.is_drained:
+            self.window.end_if_drained(members, now)

@@ -1,19 +1,16 @@
 """All readers of a spool: how they come, from a link or from the store, and how they go."""
 
-from collections.abc import Callable
-
 from ...wire.control import Lineage
 from ..agenda import Agenda
 from ..events import Dropped, DropReason, Unsupported
 from ..inbox import Inbox
 from ..link import Link, LinkPhase
 from ..members import Members
+from ..store import Restore
 from .changes import CURSORS, READERS, Contents
 from .logs import Logs
 from .reader import Reader
 from .stored_log import Cursor, Kind, Place, StoredLog
-
-Restore = Callable[[str, Lineage], Link]
 
 
 def is_current(link: Link) -> bool:
@@ -124,7 +121,7 @@ class Readers:
             elif not was_a_peer:
                 continue
             elif (own := heir.cursor_in(log)) and heir.has_begun:
-                heir.miss(max(own.joined - cursor.confirmed.messages, 0) * cursor.has_rows)
+                heir.window.miss(max(own.joined - cursor.confirmed.messages, 0) * cursor.has_rows)
             elif own and cursor.confirmed < own.confirmed:
                 heir.go_back(own, cursor.confirmed)
                 self._logs.note_cursor(own)
@@ -155,7 +152,7 @@ class Readers:
         for cursor in list(reader.cursors()):
             log = cursor.log
             if log.kind is Kind.PRIVATE and reason is not DropReason.STALLED:
-                reader.miss(count := log.since(cursor.confirmed)[0])
+                reader.window.miss(count := log.since(cursor.confirmed)[0])
                 self.lost += count
                 self.remove_cursor(reader, cursor)
                 self._logs.delete(log)

@@ -1,9 +1,10 @@
 """One reader's way through the logs of one source, in the order in which their rows were said."""
 
 from collections import deque
+from collections.abc import Container
 from typing import NamedTuple
 
-from ...wire.records import Record
+from .changes import Row
 from .shelf import Shelf
 from .stored_log import Cursor, Place
 
@@ -52,16 +53,17 @@ class Route:
                     best, order = cursor, cursor.head.order
         return best
 
-    def take(self, cursor: Cursor, voice: int = -1) -> Record | None:
-        """None is what the peer has said itself."""
+    def take(self, cursor: Cursor, voices: Container[int] = ()) -> Row | None:
+        """The rest of its head. None is what the peer has said itself, or has no messages."""
         row, start = cursor.head, cursor.next
         assert row is not None
-        record = None if row.said_by == voice else row.record.after(start.within)
+        count = 0 if row.said_by in voices else row.record.count - start.within
         cursor.advance()
         self._flights = self._flights or deque()
-        count = record.count if record else 0
         self._flights.append(_Flight(cursor, start, cursor.next, count, row.said_at))
-        return record
+        if count <= 0:
+            return None
+        return row._replace(record=row.record.after(start.within)) if start.within else row
 
     def confirm(self, count: int) -> dict[Cursor, None]:
         """The peer has confirmed so many more messages. Returns the cursors that have moved."""

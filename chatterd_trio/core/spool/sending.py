@@ -53,8 +53,8 @@ class SpooledOutgoing(Outgoing):
         self.bytes += len(lines)
         self._spool.append(None, source, record, now)
 
-    def relay(self, record: Record, speaker: Link, now: float) -> None:
-        if record.count:
+    def relay(self, record: Record, speaker: Link | None, now: float) -> None:
+        if record.count and speaker is not None:
             self.seal(now)
             self._spool.relay(record, speaker, now)
         else:

@@ -26,9 +26,9 @@ class Shelf:
             )
         return row
 
-    def put(self, row: Row) -> None:
-        rows = self._rows
-        if rows.setdefault(key := (row.log, row.at.number), row) is row:
+    def put(self, row: Row, key: Key | None = None) -> None:
+        rows, key = self._rows, key or (row.log, row.at.number)
+        if rows.setdefault(key, row) is row:
             self._cost += row.record.cost
         rows.move_to_end(key)
         while self._cost > _MAX_COST and len(rows) > 1:

@@ -10,14 +10,10 @@ from typing import Final
 
 from ...wire.control import Feature
 from ...wire.records import Record
-from ..agenda import Agenda
 from ..channels.channel import Channel
 from ..events import DropReason, Resending, Skipped
-from ..gathering import Gathering
-from ..inbox import Inbox
 from ..link import Link, LinkPhase
-from ..members import Members
-from ..terms import Terms
+from ..store import Basis
 from .changes import Contents, Row
 from .history import StoredHistory
 from .logs import Logs
@@ -32,23 +28,14 @@ _MANY_LOGS: Final = 8192
 
 class Spool:
     def __init__(
-        self,
-        terms: Terms,
-        contents: Contents,
-        members: Members,
-        inbox: Inbox,
-        agenda: Agenda,
-        gathering: Gathering | None,
-        *,
-        lets_absent_go: bool,
-        history_bytes: int,
+        self, basis: Basis, contents: Contents, *, lets_absent_go: bool, history_bytes: int
     ) -> None:
-        self._gathering = gathering
+        self._gathering = basis.gathering
         self._gathered: dict[Reader, None] = {}
-        self._terms = terms
-        self._members = members
-        self._inbox = inbox
-        self._agenda = agenda
+        self._terms = terms = basis.terms
+        self._members = members = basis.members
+        self._inbox = inbox = basis.inbox
+        self._agenda = agenda = basis.agenda
         self._lets_absent_go = lets_absent_go
         self.logs = Logs(contents)
         self._history: StoredHistory | None = None
@@ -107,7 +94,7 @@ class Spool:
         for log in [each for each in self.logs if each.source and not each.cost]:
             for reader in self.readers.by_link.values():
                 if cursor := reader.cursor_in(log):
-                    reader.miss(log.since(cursor.confirmed)[0])
+                    reader.window.miss(log.since(cursor.confirmed)[0])
                     self.readers.remove_cursor(reader, cursor)
             self.logs.delete(log)
         self._sweep_at = max(2 * len(self.logs.by_id), _MANY_LOGS)
@@ -169,7 +156,9 @@ class Spool:
             for reader in due:  # first, so that an heir has all before it is sent any
                 self._follow(reader, now)
             for reader in due:
-                if not (reader.link in self.readers.by_link and reader.is_ready(self._members)):
+                if not (
+                    reader.link in self.readers.by_link and reader.window.is_ready(self._members)
+                ):
                     continue
                 if self._must_gather(now):
                     self._gathered[reader] = None

@@ -4,12 +4,7 @@ from typing import Any, Final, NamedTuple
 
 from ...wire.control import Feature
 from .. import history
-from ..agenda import Agenda
-from ..gathering import Gathering
-from ..inbox import Inbox
-from ..members import Members
-from ..repeats import Repeats
-from ..terms import Terms
+from ..store import Basis, Restore, Store
 from .changes import SEEN, Changes, Contents, seen_from, seen_key
 from .sending import SpooledOutgoing, SpoolPressure
 from .spool import Spool
@@ -25,39 +20,35 @@ class Stored(NamedTuple):
     lets_absent_go: bool = False
 
 
-class Storage:
-    def __init__(
-        self,
-        stored: Stored,
-        terms: Terms,
-        seed: bytes,
-        members: Members,
-        inbox: Inbox,
-        agenda: Agenda,
-        gathering: Gathering | None,
-        *,
-        has_one_peer: bool,
-    ) -> None:
-        contents = stored.contents
+class Storage(Store):
+    is_lasting = True
+    outgoing: SpooledOutgoing
+    backpressure: SpoolPressure
+
+    def __init__(self, stored: Stored, basis: Basis) -> None:
+        terms, members, contents = basis.terms, basis.members, stored.contents
         self.spool = spool = Spool(
-            terms,
+            basis,
             contents,
-            members,
-            inbox,
-            agenda,
-            gathering,
             lets_absent_go=stored.lets_absent_go,
             history_bytes=min(history.MAX_BYTES, stored.spool_bytes // _HISTORY_PART),
         )
-        self.outgoing = SpooledOutgoing(members, seed, spool, has_one_peer=has_one_peer)
-        self.backpressure = SpoolPressure(terms, members, self.outgoing, spool, stored.spool_bytes)
+        outgoing = SpooledOutgoing(members, basis.id, spool, has_one_peer=basis.dials)
+        pressure = SpoolPressure(terms, members, outgoing, spool, stored.spool_bytes)
         # One that takes a whole stream must not pass over what an earlier process has had of it.
-        self.repeats = Repeats(
-            None if Feature.ONCE in terms.features else seen_from(contents.notes)
-        )
+        seen = None if Feature.ONCE in terms.features else seen_from(contents.notes)
+        super().__init__(basis, outgoing, pressure, seen)
+        self.advance, self.attend = spool.advance, spool.attend
+        self._repeats = self.incoming.repeats
+        self._contents: Contents | None = contents
         self.bookmarks = {
             group: notes for group, notes in contents.notes.items() if not group.startswith(".")
         }
+
+    def restore_peers(self, restore: Restore | None) -> None:
+        contents, self._contents = self._contents, None
+        assert contents is not None
+        self.spool.readers.restore(contents, restore)
 
     def bookmark(self, group: str, key: str, value: Any) -> None:
         notes = self.bookmarks.setdefault(group, {})
@@ -73,11 +64,11 @@ class Storage:
 
     @property
     def has_changes(self) -> bool:
-        return self.has_new_rows or bool(self.repeats.changed) or self.spool.logs.has_changes
+        return self.has_new_rows or bool(self._repeats.changed) or self.spool.logs.has_changes
 
     def take_changes(self, now: float) -> Changes:
         self.outgoing.seal(now)
         logs = self.spool.logs
-        for key, span in self.repeats.take_changes().items():
+        for key, span in self._repeats.take_changes().items():
             logs.note(SEEN, seen_key(*key), span)
         return logs.take_changes()

@@ -111,6 +111,18 @@ class Cursor:
     def has_rows(self) -> bool:
         return self.next.at.number < self.log.stored.number
 
+    @property
+    def is_at_hole(self) -> bool:
+        """Whether its row is gone from the store. Its head then only says where rows go on."""
+        return self.head is not None and self.head.at.number > self.next.at.number
+
+    def leap(self) -> int:
+        """Over a hole. Returns how many messages that is."""
+        assert self.head is not None
+        missed = max(self.head.at.messages - self.next.messages, 1)
+        self.move_to(Place(self.head.at))
+        return missed
+
     def find(self, head: Row | None) -> None:
         self.head = head
 
