@@ -12,6 +12,7 @@ from .api.errors import (
     UnprotectedError,
 )
 from .api.listener import Listener, listen
+from .api.nats import Nats
 from .api.settings import Options
 from .api.stream import Stream
 from .clock_changes import Suspended, WallStepped
@@ -31,6 +32,8 @@ from .core.events import (
     Linked,
     Listening,
     Midstream,
+    NatsFailing,
+    NatsWorking,
     Notice,
     Presence,
     Reason,
@@ -51,7 +54,7 @@ from .core.statistics import PeerStatistics, Statistics
 from .core.streams import MAX_STREAMS
 from .defaults import MAX_PEERS as DEFAULT_MAX_PEERS
 from .runtime.accept import MAX_UNJOINED
-from .store.errors import StateError, StateInUseError
+from .store.errors import NatsError, StateError, StateInUseError
 from .transport.address import Address
 from .transport.certificates import KeyInfo, describe_key
 from .transport.keyfiles import KeyFileError, KeyKind
@@ -96,6 +99,10 @@ __all__ = [
     "Listening",
     "Message",
     "Midstream",
+    "Nats",
+    "NatsError",
+    "NatsFailing",
+    "NatsWorking",
     "Network",
     "Notice",
     "Options",

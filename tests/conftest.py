@@ -5,6 +5,7 @@ import socket
 import hypothesis
 import pytest
 
+from memory_broker import MemoryJetStream
 from processes import PATIENCE, Daemon, PlainPeer, address_of, dial
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, database=None)
@@ -15,6 +16,14 @@ hypothesis.settings.load_profile("quick")
 def cleanup():
     with contextlib.ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def jetstream(monkeypatch):
+    """Listeners with `nats=` then use this."""
+    jetstream = MemoryJetStream()
+    monkeypatch.setattr("chatterd_trio.api.joining.open_broker", jetstream.open)
+    return jetstream
 
 
 @pytest.fixture

@@ -142,8 +142,11 @@ class Meter:
     def __init__(self, network):
         self._network = network
         self.up, self.down = [], []
+        self.unreachable = None
 
     async def dial(self, address):
+        if str(address) == self.unreachable:
+            raise ConnectionRefusedError("connection refused")
         stream = await self._network.dial(address)
         return trio.StapledStream(_Metered(stream, self.up), _Metered(stream, self.down))
 

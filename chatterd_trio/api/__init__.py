@@ -11,6 +11,7 @@ endpoint              what both can do, each a few lines. The work is done in:
   reaching              the link that a stream or a request is to
   snapshots             statistics
 state                 the state directory
+nats, joining         where a room on NATS is, and a listener's way into it
 lifetime              the block in which an endpoint lives, and the ways out of it
 held_block, help_text that block for a user who is in no Trio task, and what `help` says there
 errors                what users are told when it goes wrong

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Final
+from typing import Final, Protocol
 
 import trio
 
@@ -18,11 +18,24 @@ _BRIEF_FLUSH: Final = 1.0
 _STREAM_POLL: Final = 0.05
 
 
+class StoreKeeper(Protocol):
+    """The task behind a store that is not memory."""
+
+    @property
+    def error(self) -> Exception | None: ...
+
+    async def run(self) -> None: ...
+
+    async def finish(self) -> None: ...
+
+
 @contextlib.asynccontextmanager
-async def running(endpoint: Endpoint, *tasks: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
-    """Run the endpoint's tasks around the user's block."""
+async def running(
+    endpoint: Endpoint, *tasks: Callable[[], Awaitable[None]], keeper: StoreKeeper | None = None
+) -> AsyncIterator[None]:
+    """Run the endpoint's tasks around the user's block. A spool brings its own `keeper`."""
     station = endpoint._station
-    keeper = endpoint._spool._keeper if endpoint._spool else None
+    keeper = endpoint._spool._keeper if endpoint._spool else keeper
     error: BaseException | None = None
     async with trio.open_nursery() as nursery:
         for task in (station.chores.run, *tasks, *([keeper.run] if keeper else [])):

@@ -21,6 +21,7 @@ from ..runtime.station import Station
 from ..transport.address import Address, parse_address
 from .endpoint import Endpoint
 from .lifetime import running
+from .nats import Nats
 from .opening import Footing, footing
 from .sending import no_such_peer
 from .settings import (
@@ -46,11 +47,17 @@ class Listener(Endpoint):
             station, foot.spool(station), confirms_by_hand=settings.confirm == "manual"
         )
         self._address = address
+        self._liaison = foot.liaise(station) if foot.liaise else None
 
     @property
     def address(self) -> str:
         """The address really bound, as HOST:PORT."""
         return str(self._address)
+
+    @property
+    def nats_failing(self) -> str | None:
+        """Why its room cannot reach JetStream for now, if so."""
+        return self._liaison.failing if self._liaison else None
 
     def take_back(self, peer: Peer | str) -> list[bytes]:
         """Return what was sent to that peer alone and is not confirmed, and keep it no longer.
@@ -77,6 +84,7 @@ def listen(
     name: str,
     relay: bool = False,
     history: bool = True,
+    nats: Nats | str | None = None,
     max_peers: int = defaults.MAX_PEERS,
     keep_absent: float | None = None,
     stall: float | None = None,
@@ -86,8 +94,8 @@ def listen(
 
     Entering it raises OSError if the address cannot be bound. Leaving it normally waits for
     confirmation while there is progress, and raises UnconfirmedError after `linger` seconds
-    without. Bad arguments raise ValueError here, and a name
-    that our certificate lacks KeyFileError.
+    without. Bad arguments raise ValueError here, and a name that our certificate lacks
+    KeyFileError. With `nats`, the block raises NatsError if the room cannot be had, or is deleted.
     """
     settings = Settings.of(name, [parse_address(address)], options)
     settings.check_own_name()
@@ -96,12 +104,18 @@ def listen(
         check_seconds(keep_absent=keep_absent)
     if stall is not None:
         check_seconds(stall=stall)
+    room = None if nats is None else _checked_room(nats, relay, settings)
 
     @contextlib.asynccontextmanager
     async def block() -> AsyncIterator[Listener]:
         terms = settings.terms(dials=False, stall=stall, has_history=relay and history)
-        expires = keep_absent is not None
-        async with footing(settings, terms, dials=False, lets_absent_go=expires) as foot:
+        if room is None:
+            opening = footing(settings, terms, dials=False, lets_absent_go=keep_absent is not None)
+        else:
+            from .joining import joining
+
+            opening = joining(room, terms, settings.spool_bytes)
+        async with opening as foot:
             node = new_listener(
                 foot.terms,
                 Identity(os.urandom(32)),
@@ -118,7 +132,17 @@ def listen(
                 accept = Acceptor(station, port, settings.tls).run
                 watch = functools.partial(station.watch_clocks, settings.clocks, lambda: None)
                 expel = functools.partial(expel_the_barred, station, settings.tls)
-                async with running(listener, accept, watch, expel):
+                async with running(listener, accept, watch, expel, keeper=listener._liaison):
                     yield listener
 
     return block()
+
+
+def _checked_room(nats: Nats | str, relay: bool, settings: Settings) -> Nats:
+    if not relay:
+        raise ValueError("NATS is for a room, so it needs relay")
+    if settings.state is not None:
+        raise ValueError("a listener on NATS keeps nothing itself, so it takes no state directory")
+    if settings.once:
+        raise ValueError("a room on NATS has no single peer, so it excludes once")
+    return nats if isinstance(nats, Nats) else Nats(nats)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.events import Recovered
@@ -14,6 +14,7 @@ from ..wire.control import Feature
 from .settings import Settings
 
 if TYPE_CHECKING:
+    from ..runtime.liaison import Liaison
     from ..store.directory import Opened
     from .state import Spool
 
@@ -23,6 +24,7 @@ class Footing(NamedTuple):
     open_store: OpenStore = in_memory
     opened: "Opened | None" = None
     path: str = ""
+    liaise: "Callable[[Station], Liaison] | None" = None  # with NATS
 
     def spool(self, station: Station) -> "Spool | None":
         if self.opened is None:

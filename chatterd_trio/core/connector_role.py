@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Final
 
 from ..wire import records
-from ..wire.control import NO_SECRET, Feature, Greeting, Resume
+from ..wire.channels import LONGEST_TEXT
+from ..wire.control import ID_SIZE, NO_SECRET, Feature, Greeting, Resume
 from ..wire.frames import to_text
 from ..wire.records import Record
 from .delivery import Delivery
@@ -170,6 +171,10 @@ class ConnectorRole:
             self._is_in_room = True
             names = record.messages() if change is Change.PRESENT else [record.speaker]
             self._inbox.post(Presence(change, tuple(map(to_text, names))))
+        elif record.kind == records.SOURCE:
+            link.inlet.name_source(
+                record.body[:ID_SIZE], to_text(record.body[ID_SIZE:][:LONGEST_TEXT])
+            )
         elif record.kind == records.END and not link.finished:
             link.finish()
             self._inbox.post(Finished(link.peer))

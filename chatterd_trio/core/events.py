@@ -219,6 +219,18 @@ class StateWorking:
 
 
 @attrs.frozen
+class NatsFailing:
+    """The room cannot reach JetStream. Links stay up and senders wait, while it is tried again."""
+
+    reason: str
+
+
+@attrs.frozen
+class NatsWorking:
+    """It has reached it again."""
+
+
+@attrs.frozen
 class Unsupported:
     """The peer is too old, or plain, for a `feature`.
 
@@ -253,6 +265,8 @@ Notice = (
     | StateReused
     | StateFailing
     | StateWorking
+    | NatsFailing
+    | NatsWorking
     | Unsupported
     | WallStepped
     | Suspended

@@ -24,6 +24,10 @@ class History(Generic[T]):
         self._ends: dict[tuple[bytes, bytes], int] = {}  # of each speaker's numbers
         self._free = max_bytes
 
+    @property
+    def oldest(self) -> T | None:
+        return self._items[0][0] if self._items else None
+
     def add(self, item: T, said_at: float) -> list[T]:
         """Returns those that have had to go. A room that has restarted may add some again."""
         record = item.record

@@ -31,7 +31,7 @@ _MAX_UNTOLD: Final = 64 << 10
 class Incoming:
     def __init__(self, terms: Terms, inbox: Inbox, agenda: Agenda, repeats: Repeats) -> None:
         self._buffer_bytes = terms.buffer_bytes
-        self._is_exact = Feature.EXACTLY_ONCE in terms.features
+        self._is_exact = Feature.EXACTLY_ONCE in terms.features and repeats.changed is not None
         self.repeats = repeats
         self.freed: list[tuple[Link, Inlet, int, int]] = []  # lines and bytes, for `sources`
         self._inbox = inbox
@@ -64,7 +64,7 @@ class Incoming:
         """Returns what is new in the record, for the role to deliver."""
         channel = inlet.channel
         if record.origin:
-            series = self.repeats.series(sender, record, channel.opening.name if channel else None)
+            series = self.repeats.series(sender, record, inlet.source_of(record.origin))
         else:
             link.untagged.tag(record)
             series = Series(sender, Origin(record.origin), record.number, record.number)
@@ -92,12 +92,26 @@ class Incoming:
             Origin(record.origin, None, said_at),
         )
         series = Series(sender, origin, record.number, record.number)
-        series.add(delivery := Delivery(link, link.inlet, series, record, 0, is_credited=False))
-        link.inlet.count(record.count)
         self.repeats.series(sender, record, None).pass_over(record)  # should it be said again
+        return self.admit_free(link, link.inlet, series, record)
+
+    def admit_free(self, link: Link, inlet: Inlet, series: Series, record: Record) -> Delivery:
+        """For a record that has used no credit, and whose confirmation no peer waits for."""
+        series.add(delivery := Delivery(link, inlet, series, record, 0, is_credited=False))
+        inlet.count(record.count)
         self.messages += record.count
         self.bytes += len(record.body)
         return delivery
+
+    def divert(self, delivery: Delivery) -> None:
+        """It has just been admitted, and goes to a store that deals with it in the user's place."""
+        self.messages -= delivery.record.count
+        self.bytes -= len(delivery.record.body)
+
+    def note_stored(self, delivery: Delivery) -> None:
+        """For those that were diverted, in their inlet's order. `confirm` must follow."""
+        marks = self._receipts.hand_over(delivery, lambda: None)
+        marks.confirm_quietly(delivery.record.number, delivery.record.count)
 
     def hand_over(self, most: int, ring: Callable[[], None]) -> bool:
         """From the inbox to the desk. Whoever confirms calls `ring`, to ask for a `confirm`.

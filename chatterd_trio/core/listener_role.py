@@ -63,7 +63,7 @@ class ListenerRole:
         self._names = Names(has_spool=terms.lineage is not None)
         self._only_link: Link | None = None
         self._return_wait = ReturnWait(linger=terms.linger, unfinished=keep_absent)
-        self.is_done = self.is_watchful = False
+        self.is_done, self.is_watchful = False, room is not None
         self.due_at = math.inf
         self.reconnects = 0
 

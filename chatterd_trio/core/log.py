@@ -75,6 +75,9 @@ class Tails(Generic[R]):
         self._tickets: dict[R, int] = {}  # of each reader's one valid item
         self._ticket_numbers = itertools.count()
 
+    def __contains__(self, reader: R) -> bool:
+        return reader in self._tickets
+
     def watch(self, reader: R) -> None:
         """Keep what this reader needs. Call it again if its tail falls."""
         self._tickets[reader] = ticket = next(self._ticket_numbers)

@@ -67,7 +67,7 @@ class Node(Generic[R_co]):
         self.agenda, self.inbox, self.members = basis.agenda, basis.inbox, basis.members
         self.incoming, self.outgoing = store.incoming, store.outgoing
         self.backpressure, self.commons = store.backpressure, self.members.commons
-        self._gathering, self._advance_store = basis.gathering, store.advance
+        self._gathering, self._after_step = basis.gathering, store.after_step
         self.streams = Streams(self.commons, self.agenda)
         self._sources = Sources(role, self.incoming, self.commons, self.agenda)
         self.calling = Calling(self.agenda)
@@ -112,8 +112,8 @@ class Node(Generic[R_co]):
             agenda.end_delays(now)
         if outgoing.batch.size:
             outgoing.seal_if_awaited(now)
-        if self._advance_store is not None:
-            self._advance_store(now)
+        if self._after_step is not None:
+            self._after_step(now)
         if self.reports.due:
             self.reports.advance(now)
         if with_audience and self.members.audience.is_due:

@@ -38,7 +38,7 @@ class Basis(NamedTuple):
 
 class Store:
     is_lasting = False  # what is unconfirmed when the endpoint closes is sent by its next process
-    advance: Callable[[float], None] | None = None  # after each step of the node
+    after_step: Callable[[float], None] | None = None  # of the node
     attend: Callable[[Channel, float], None] | None = None  # to channels that it has opened
 
     def __init__(

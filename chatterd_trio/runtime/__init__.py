@@ -8,6 +8,7 @@ redial       a connector's task
 accept       a listener's task
 expelling    the task that acts on a reload of the TLS files
 keeper       the task that writes and reads a state directory
+liaison      the tasks between a room and JetStream
 threads      work that blocks
 host         the event loop of the user's tasks, which may have Trio as its guest
 exiting      what runs at the end of the process

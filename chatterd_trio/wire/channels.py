@@ -20,7 +20,7 @@ HAS_ALL: Final = 2  # we have dealt with all of yours
 STOPPED: Final = 4  # we read no more of yours
 OVER: Final = 8  # and we have heard that you have dealt with all of ours
 
-_LONGEST_TEXT: Final = 1024
+LONGEST_TEXT: Final = 1024
 _NUMBER: Final = struct.Struct(">q")
 _OPEN: Final = struct.Struct(">qB16sQ")
 _STATUS: Final = struct.Struct(">qQQQQB")
@@ -61,7 +61,7 @@ def encode_open(channel: int, opening: Opening) -> bytes:
 def parse_open(payload: bytes) -> tuple[int, Opening | None]:
     """None is a kind of channel that we do not know."""
     channel, kind, origin, number = unpack(_OPEN, payload, "OPEN")
-    if len(name := payload[_OPEN.size :]) > _LONGEST_TEXT or number >> 62:
+    if len(name := payload[_OPEN.size :]) > LONGEST_TEXT or number >> 62:
         raise ProtocolError("it sent an impossible OPEN")
     known = _KINDS.get(kind)
     return -channel, Opening(known, to_text(name), origin, number) if known else None
@@ -86,13 +86,13 @@ def parse_status(payload: bytes) -> tuple[int, Status]:
 
 
 def encode_reset(channel: int, reason: str) -> bytes:
-    return frames.frame(frames.RESET, _NUMBER.pack(channel) + to_bytes(reason)[:_LONGEST_TEXT])
+    return frames.frame(frames.RESET, _NUMBER.pack(channel) + to_bytes(reason)[:LONGEST_TEXT])
 
 
 def parse_reset(payload: bytes) -> tuple[int, str]:
-    return parse_number(payload), to_text(payload[_NUMBER.size :][:_LONGEST_TEXT])
+    return parse_number(payload), to_text(payload[_NUMBER.size :][:LONGEST_TEXT])
 
 
 def check_channel_name(name: str, what: str) -> None:
-    if not (isinstance(name, str) and 0 < len(to_bytes(name)) <= _LONGEST_TEXT):
-        raise ValueError(f"{what} must be text of 1 to {_LONGEST_TEXT} bytes, not {name!r}")
+    if not (isinstance(name, str) and 0 < len(to_bytes(name)) <= LONGEST_TEXT):
+        raise ValueError(f"{what} must be text of 1 to {LONGEST_TEXT} bytes, not {name!r}")

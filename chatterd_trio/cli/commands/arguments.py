@@ -1,6 +1,7 @@
 """The commands and their options. A usage error exits 2."""
 
 import argparse
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Final
 
@@ -120,6 +121,19 @@ def _link(parser: argparse.ArgumentParser, *, dials: bool) -> None:
     _watching(parser)
 
 
+def _nats(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("one room on several listeners")
+    about = "keep the room in JetStream: nats://[USER:PASSWORD@]HOST:4222 or tls://, between commas"
+    _value(group, "--nats", "URLS", about)
+    _value(group, "--room", "NAME", "which room there (default: default)")
+    about = "how many servers keep a new room (default 1); --spool-bytes is its size"
+    _value(group, "--nats-replicas", "N", about, type=values.integer())
+    _value(group, "--nats-creds", "FILE", "log in with a .creds file")
+    _value(group, "--nats-ca", "FILE", "who signs the servers' certificates")
+    _value(group, "--nats-cert", "FILE", "our certificate, if they ask for one")
+    _value(group, "--nats-key", "FILE", "its private key")
+
+
 def _listen(parser: argparse.ArgumentParser) -> None:
     _value(parser, "--addr", "HOST:PORT", "or unix:PATH; port 0 picks a free one", required=True)
     _link(parser, dials=False)
@@ -131,6 +145,7 @@ def _listen(parser: argparse.ArgumentParser) -> None:
     _value(group, "--max-peers", "N", about, type=values.integer(), default=defaults.MAX_PEERS)
     about = "how long a peer that holds others up may take nothing"
     _time(group, "--stall-ms", f"{about} (default {defaults.STALL_TIMEOUTS} timeouts)")
+    _nats(parser)
 
 
 def _connect(parser: argparse.ArgumentParser) -> None:
@@ -139,7 +154,8 @@ def _connect(parser: argparse.ArgumentParser) -> None:
     _link(parser, dials=True)
     about = f"first get a room's last N messages (default 0, or {defaults.UI_HISTORY} with --ui)"
     _value(parser, "--history", "N", about, type=values.integer(0))
-    parser.set_defaults(json_input=False)
+    _switch(parser, "--guest", about="only speak: be sent no messages, and stay off a room's roll")
+    parser.set_defaults(json_input=False, nats=None)
 
 
 def _status(parser: argparse.ArgumentParser) -> None:
@@ -221,5 +237,6 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         words[1:1] = values.mark_free_text(environment.words_for(named[argv[0]], words))
     args, unknown = parser.parse_known_args(words)
     if unknown:
-        args.usage_error(f"unrecognized arguments: {' '.join(unknown).replace(values.MARK, '')}")
+        shown = re.sub(r"(?<=://)\S*@", "...@", " ".join(unknown).replace(values.MARK, ""))
+        args.usage_error(f"unrecognized arguments: {shown}")  # without a URL's password
     return args

@@ -14,6 +14,12 @@ def check(args: Namespace) -> None:
     if args.output is not None:
         _check_output(args)
     _check_state(args)
+    if args.command == "listen":
+        _check_nats(args)
+    elif args.guest and (args.once or args.ui or args.history or args.output is not None):
+        raise ValueError(
+            "a --guest hears nothing, so it excludes --once, --ui, --history and --output"
+        )
     if args.expose or args.forward or args.stdio is not None:
         from ..tunnels.options import check_tunnels
 
@@ -38,11 +44,25 @@ def _check_output(args: Namespace) -> None:
 
 
 def _check_state(args: Namespace) -> None:
-    for flag, is_given in {"--follow": args.follow, "--spool-bytes": args.spool_bytes}.items():
-        if is_given and args.state is None:
-            raise ValueError(f"{flag} needs --state DIR, in which lines and places are kept")
+    if args.follow and args.state is None:
+        raise ValueError("--follow needs --state DIR, in which lines and places are kept")
+    if args.spool_bytes and args.state is None and args.nats is None:
+        raise ValueError("--spool-bytes needs --state DIR, in which lines and places are kept")
     if args.follow and (args.exit_on_eof or args.once or args.ui):
         raise ValueError("--follow has no end, so it excludes --exit-on-eof, --once and --ui")
     if "" in args.follow:
         raise ValueError("--follow needs a path or a glob")
     args.no_stdin |= bool(args.follow)
+
+
+def _check_nats(args: Namespace) -> None:
+    if args.nats is None:
+        for name in ("room", "nats_replicas", "nats_creds", "nats_ca", "nats_cert", "nats_key"):
+            if getattr(args, name) is not None:
+                raise ValueError(f"--{name.replace('_', '-')} needs --nats")
+    elif not args.relay:
+        raise ValueError("--nats is for a room, so it needs --relay")
+    elif args.state is not None:
+        raise ValueError("--nats excludes --state: the room is in JetStream, and not in a listener")
+    elif args.once or args.json_input:
+        raise ValueError("--nats has no single peers, so it excludes --once and --json-input")

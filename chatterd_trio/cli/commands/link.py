@@ -8,7 +8,7 @@ from typing import Any
 
 import trio
 
-from ... import MAX_STREAMS, MAX_UNJOINED, Endpoint, Options, connect, defaults, listen
+from ... import MAX_STREAMS, MAX_UNJOINED, Endpoint, Nats, Options, connect, defaults, listen
 from .. import daemon
 from ..pipes.transfer import will_finish
 from . import checks
@@ -44,11 +44,20 @@ def _block(args: Namespace, security: Options) -> contextlib.AbstractAsyncContex
     }
     if args.command == "listen":
         options |= _given(args, "relay", "max_peers") | _given_times(args, "stall")
-        return listen(args.addr, history=not args.no_history, **options)
+        return listen(args.addr, history=not args.no_history, nats=_nats(args), **options)
     options["history"] = defaults.UI_HISTORY if args.ui else 0
     options |= _given(args, "fast_redial", "metered", "history")
     options |= _given_times(args, "backoff", "max_backoff", "give_up")
-    return connect(args.peer, rng=random.Random(args.seed), guest=args.stdio is not None, **options)
+    is_guest = args.guest or args.stdio is not None
+    return connect(args.peer, rng=random.Random(args.seed), guest=is_guest, **options)
+
+
+def _nats(args: Namespace) -> Nats | None:
+    if args.nats is None:
+        return None
+    files = {"ca": args.nats_ca, "cert": args.nats_cert, "key": args.nats_key}
+    given = _given(args, "room") | files
+    return Nats(args.nats, replicas=args.nats_replicas, credentials=args.nats_creds, **given)
 
 
 def _given(args: Namespace, *names: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 import sys
 from argparse import Namespace
 
-from ... import KeyFileError, StateError
+from ... import KeyFileError, NatsError, StateError
 from ..failure import Failure
 from ..text.escape import printable
 from . import arguments
@@ -17,7 +17,7 @@ def main() -> int:
     _occupy_closed_descriptors()
     try:
         return _run(args) or 0
-    except (Failure, KeyFileError, StateError) as failure:
+    except (Failure, KeyFileError, NatsError, StateError) as failure:
         print(f"chatterd: error: {printable(str(failure))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

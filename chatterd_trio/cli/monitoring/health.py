@@ -5,7 +5,7 @@ from typing import Final
 
 import trio
 
-from ... import Connector, Endpoint
+from ... import Connector, Endpoint, Listener
 from ..text.quantities import format_duration
 
 _OUTPUT_PATIENCE: Final = 3.0
@@ -22,10 +22,12 @@ class Health:
         self._started_at = trio.current_time()
 
     def problems(self) -> list[str]:
-        found = self._output_trouble(_OUTPUT_PATIENCE), self._spool_trouble(), self._link_trouble()
+        found = self._output_trouble(_OUTPUT_PATIENCE), self._store_trouble(), self._link_trouble()
         return list(filter(None, found))
 
-    def _spool_trouble(self) -> str | None:
+    def _store_trouble(self) -> str | None:
+        if isinstance(self._endpoint, Listener) and self._endpoint.nats_failing:
+            return f"cannot reach the room: {self._endpoint.nats_failing}"
         if (spool := self._endpoint.spool) is None:
             return None
         if spool.failing:

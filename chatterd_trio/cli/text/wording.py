@@ -18,6 +18,8 @@ from ... import (
     Linked,
     Listening,
     Midstream,
+    NatsFailing,
+    NatsWorking,
     Notice,
     Peer,
     Presence,
@@ -141,6 +143,10 @@ class Wording:
                 return f"cannot write to the state directory for now: {reason}"
             case StateWorking():
                 return "writing to the state directory again"
+            case NatsFailing(reason):
+                return f"cannot reach the room for now, so senders wait: {reason}"
+            case NatsWorking():
+                return "the room is reached again"
             case Unsupported(peer, "follow"):
                 return f"peer {peer.name} is too old, or plain, for the lines of followed files"
             case Unsupported(peer, "history"):

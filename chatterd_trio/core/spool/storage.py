@@ -38,7 +38,7 @@ class Storage(Store):
         # One that takes a whole stream must not pass over what an earlier process has had of it.
         seen = None if Feature.ONCE in terms.features else seen_from(contents.notes)
         super().__init__(basis, outgoing, pressure, seen)
-        self.advance, self.attend = spool.advance, spool.attend
+        self.after_step, self.attend = spool.advance, spool.attend
         self._repeats = self.incoming.repeats
         self._contents: Contents | None = contents
         self.bookmarks = {

@@ -1,0 +1,97 @@
+"""A room's streams and subjects. They are stored data, and docs/rooms.md describes them.
+
+The log has a random id, which is in every subject. So a listener of a room that was deleted can
+put nothing into the one that takes its name.
+"""
+
+import os
+import re
+import sys
+from typing import Final, NamedTuple
+
+from ..broker import Facts, Stream
+from ..errors import NatsError, RoomLostError
+from .api import NAME_IN_USE, NO_STREAM, Answer, Api, NobodyError, RefusalError
+
+_FORMAT: Final = 1
+_PLACES_BYTES: Final = 64 << 20
+_NOT_ENABLED: Final = (10039, 10076)
+_PASSING: Final = (10004, 10005, 10008, 10009, 10040)  # while a cluster forms, or elects a leader
+
+
+class Plan(NamedTuple):
+    """What is made if it is missing."""
+
+    room: str
+    size: int
+    replicas: int | None
+
+    def stream(self, stream: Stream) -> str:
+        return f"CHATTERD_{stream.upper()}_{self.room}"
+
+    def subject(self, kind: str, *rest: str) -> str:
+        return ".".join(["chatterd", self.room, kind, *rest])
+
+
+async def open_streams(api: Api, plan: Plan, *, may_create: bool) -> Facts:
+    try:
+        facts = _facts(plan, await _info(api, plan, Stream.LOG, may_create))
+        await _info(api, plan, Stream.PLACES, may_create)
+    except NobodyError:
+        raise NatsError("it has no JetStream: start nats-server with -js") from None
+    except RefusalError as refusal:
+        if refusal.code in _NOT_ENABLED:
+            raise NatsError("it has no JetStream for this account") from None
+        if refusal.code in _PASSING:
+            raise
+        raise NatsError(f"cannot make the room's streams. {refusal}") from None
+    return facts
+
+
+async def look_at_log(api: Api, plan: Plan) -> Facts:
+    return _facts(plan, await api.call(f"STREAM.INFO.{plan.stream(Stream.LOG)}", {}))
+
+
+async def _info(api: Api, plan: Plan, stream: Stream, may_create: bool) -> Answer:
+    name = plan.stream(stream)
+    info: Answer | None = await api.call(f"STREAM.INFO.{name}", {}, none_for=[NO_STREAM])
+    if info is None and not may_create:
+        raise RoomLostError(f"the stream {name} has been deleted")
+    if info is None:
+        config = _config(plan, stream)
+        info = await api.call(f"STREAM.CREATE.{name}", config, none_for=[NAME_IN_USE])
+    if info is None:
+        raise ConnectionError(f"another listener is making the stream {name}")
+    if may_create and plan.replicas not in (None, replicas := info["config"]["num_replicas"]):
+        raise NatsError(f"the stream {name} exists with {replicas} replicas, not {plan.replicas}")
+    return info
+
+
+def _config(plan: Plan, stream: Stream) -> Answer:
+    config = {"name": plan.stream(stream), "storage": "file", "num_replicas": plan.replicas or 1}
+    if stream is Stream.PLACES:
+        subjects = [plan.subject(stream, ">")]
+        return config | {
+            "subjects": subjects,
+            "max_bytes": _PLACES_BYTES,
+            "max_msgs_per_subject": 1,
+        }
+    room_id = os.urandom(16).hex()
+    return config | {
+        "description": f"chatterd-trio room, format {_FORMAT}, id {room_id}",
+        "subjects": [plan.subject(stream, room_id, "*")],
+        "max_bytes": plan.size,
+    }
+
+
+def _facts(plan: Plan, info: Answer) -> Facts:
+    config, state, name = info["config"], info["state"], plan.stream(Stream.LOG)
+    found = re.match(
+        r"chatterd-trio room, format (\d+), id ([0-9a-f]{32})", config.get("description", "")
+    )
+    if found is None:
+        raise NatsError(f"the stream {name} is not a room's: choose another room name")
+    if int(found[1]) != _FORMAT:
+        raise NatsError(f"the stream {name} is of a later chatterd-trio: upgrade this one")
+    size = config["max_bytes"] if config["max_bytes"] > 0 else sys.maxsize
+    return Facts(bytes.fromhex(found[2]), size, state["first_seq"], state["last_seq"])
