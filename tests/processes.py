@@ -1,6 +1,7 @@
 """The real command, on real sockets. Waits here poll for a condition; none measures speed."""
 
 import contextlib
+import http.client
 import os
 import re
 import socket
@@ -22,11 +23,12 @@ QUICK = [
     "--max-backoff-ms",
     "100",
 ]
+METRICS = ["--metrics", "127.0.0.1:0"]
 PATIENCE = 20
 
 
-def eventually(condition, explain=lambda: ""):
-    deadline = time.monotonic() + PATIENCE
+def eventually(condition, explain=lambda: "", patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, f"it never happened: {explain()}"
         time.sleep(0.01)
@@ -82,6 +84,20 @@ class Daemon:
     def peak_memory(self):
         with open(f"/proc/{self.process.pid}/status") as status:
             return int(re.search(r"VmHWM:\s+(\d+)", status.read())[1]) << 10
+
+
+def metrics_address(daemon):
+    return daemon.says(r"metrics at http://(\S+)/metrics")
+
+
+def fetch(daemon, path, method="GET"):
+    connection = http.client.HTTPConnection(metrics_address(daemon), timeout=PATIENCE)
+    try:
+        connection.request(method, path)
+        answer = connection.getresponse()
+        return answer.status, answer.read().decode()
+    finally:
+        connection.close()
 
 
 def dial(address):

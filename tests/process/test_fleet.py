@@ -1,6 +1,5 @@
 """An operator's day, through the command."""
 
-import http.client
 import json
 import os
 import signal
@@ -10,24 +9,9 @@ import subprocess
 
 import pytest
 
-from processes import PATIENCE, QUICK, eventually, run
+from processes import METRICS, QUICK, eventually, fetch, metrics_address, run
 
 PIPE = subprocess.PIPE
-METRICS = ["--metrics", "127.0.0.1:0"]
-
-
-def metrics_address(daemon):
-    return daemon.says(r"metrics at http://(\S+)/metrics")
-
-
-def fetch(daemon, path, method="GET"):
-    connection = http.client.HTTPConnection(metrics_address(daemon), timeout=PATIENCE)
-    try:
-        connection.request(method, path)
-        answer = connection.getresponse()
-        return answer.status, answer.read().decode()
-    finally:
-        connection.close()
 
 
 def test_a_device_is_let_in_by_its_own_key_until_it_is_revoked(listen, connect, tmp_path):
