@@ -315,5 +315,9 @@ class BlockingListener(BlockingEndpoint[Listener]):
     def address(self) -> str:
         return self._endpoint.address
 
+    @property
+    def nats_failing(self) -> str | None:
+        return self._endpoint.nats_failing
+
     def take_back(self, peer: Peer | str) -> list[bytes]:
         return self._crossing.call_now(lambda: self._endpoint.take_back(peer))

@@ -116,8 +116,11 @@ def mosquitto(port, count):
     return ["mosquitto_sub", *common, "-C", count], ["mosquitto_pub", *common, "-M", 1000, "-l"]
 
 
+nats.has_broker = mosquitto.has_broker = True
+
+
 def _start_receiver(ends, port, command, **streams):
-    if ends in (nats, mosquitto):
+    if getattr(ends, "has_broker", False):
         process = spawn(*command, **streams)
         time.sleep(1)  # a broker keeps nothing for a subscriber who is not there yet
         return process

@@ -3,7 +3,7 @@
 import dataclasses
 from functools import partial
 
-from . import clocks, copies, fleet, links, pipes, shippers, shipping, tunnels
+from . import clocks, copies, fleet, links, pipes, rooms, shippers, shipping, tunnels
 from .links import deliveries_a_second, idle_cost, messages_a_second, round_trip
 from .pipes import lines_a_second, ours, raw, socat
 
@@ -131,6 +131,12 @@ def tunnel_row(title, unit, measure, *arguments, direct=True):
     if direct:
         kinds["no tunnel"] = tunnels.direct
     runs = {name: partial(measure, start, *arguments) for name, start in kinds.items()}
+    return Row(title, unit, runs)
+
+
+def store_row(title, unit, measure, *arguments, **options):
+    stores = {"in memory": "memory", "--state": "disk", "--nats": "nats"}
+    runs = {name: partial(measure, store, *arguments, **options) for name, store in stores.items()}
     return Row(title, unit, runs)
 
 
@@ -263,6 +269,53 @@ ROWS = {
         {
             OURS: partial(deliveries_a_second, "trio", 20_000),
             WS: partial(deliveries_a_second, "ws", 3000),
+        },
+    ),
+    "room-bulk": store_row(
+        "a room of 100 that take batches, 64 B",
+        "M deliveries/s",
+        rooms.deliveries_a_second,
+        600_000,
+    ),
+    "room-talk": store_row(
+        "a room of 100, one confirmed line at a time",
+        "M deliveries/s",
+        rooms.deliveries_a_second,
+        500,
+        one_by_one=True,
+    ),
+    "room-fleet": store_row(
+        "200 guests, each one confirmed line at a time", "lines/s", rooms.confirmations_a_second
+    ),
+    "nats": Row(
+        "64 B lines through JetStream",
+        "M lines/s",
+        {
+            f"{OURS}, two listeners": partial(lines_a_second, rooms.two_listeners, 400),
+            "nats-py, a message for each line": partial(lines_a_second, rooms.nats_py, 8),
+        },
+    ),
+    "nats-long": Row(
+        "1 KiB lines through JetStream",
+        "M lines/s",
+        {
+            f"{OURS}, two listeners": partial(lines_a_second, rooms.two_listeners, 400, size=1024),
+            "nats-py, a message for each line": partial(
+                lines_a_second, rooms.nats_py, 100, size=1024
+            ),
+        },
+    ),
+    "nats-lone": Row(
+        "one line at a time through JetStream",
+        "µs",
+        {f"{OURS}, two listeners": partial(pipes.line_latency, rooms.two_listeners)},
+    ),
+    "nats-cpu": Row(
+        "two listeners of one room, at 50 lines a second",
+        "",
+        {
+            f"{near} members near, {far} far": partial(rooms.cpu_by_members, near, far)
+            for near, far in ((10, 10), (10, 200))
         },
     ),
     "idle": idle_row("5,000 idle links", 5000),

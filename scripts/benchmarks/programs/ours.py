@@ -17,8 +17,8 @@ def _listen(port, **options):
     return _api().listen(f"{HOST}:{port}", name="A", **options)
 
 
-def _connect(port):
-    return _api().connect(f"A@{HOST}:{port}", name="B")
+def _connect(port, name="B", **options):
+    return _api().connect(f"A@{HOST}:{port}", name=name, **options)
 
 
 async def _take_singly(endpoint, tally, count):
@@ -170,6 +170,56 @@ async def trio_members(port, count, members):
             for message in messages(count, 64):
                 await speaker.send(message)
         tally.report()
+
+
+async def trio_audience(port, count, members):
+    """It prints a line when all are present, and then millions of deliveries a second."""
+    import trio
+
+    from chatterd_trio import Batch, Presence
+
+    said, firsts = b"\n".join([*messages(count, 64), b""]), []
+
+    async def hear(name, task_status):
+        async with _connect(port, name) as member:
+            while type(await member.receive()) is not Presence:
+                pass
+            task_status.started()
+            at = 0
+            while at < len(said):
+                for batch in (e for e in await member.receive_batch() if type(e) is Batch):
+                    firsts.append(time.perf_counter())
+                    assert said.startswith(batch.raw, at)
+                    at += len(batch.raw)
+
+    async with trio.open_nursery() as nursery:
+        for number in range(members):
+            await nursery.start(hear, f"{port}-{number}")
+        print(members, flush=True)
+    print(count * members / (firsts[-1] - firsts[0]) / 1e6, flush=True)
+
+
+async def trio_speakers(port, count, speakers, pause_ms):
+    """Each waits for every confirmation. It prints how many there were in a second."""
+    import trio
+
+    async def speak(link):
+        for message in messages(count, 64):
+            await link.send(message)
+            await link.flush()
+            await trio.sleep(pause_ms / 1000)
+
+    async with contextlib.AsyncExitStack() as stack:
+        links = [
+            await stack.enter_async_context(_connect(port, f"s{number}", guest=True))
+            for number in range(speakers)
+        ]
+        await trio.sleep(1)
+        start = time.perf_counter()
+        async with trio.open_nursery() as nursery:
+            for link in links:
+                nursery.start_soon(speak, link)
+        print(count * speakers / (time.perf_counter() - start), flush=True)
 
 
 # Taking what is there already, so that no sender is the limit. `way` is how.

@@ -275,6 +275,17 @@ async def nats_from_stdin(port):
     await client.drain()
 
 
+async def jetstream_from_stdin(port):
+    import nats
+
+    client = await nats.connect(f"nats://{HOST}:{port}")
+    stream = client.jetstream(publish_async_max_pending=1000)
+    await stream.add_stream(name="t", subjects=["t"])
+    for line in sys.stdin.buffer:
+        await stream.publish_async("t", line)
+    await stream.publish_async_completed()
+
+
 async def nats_answer(port):
     import nats
 
