@@ -6,17 +6,13 @@ that has said goodbye, or has an heir, is dropped as soon as it is in the way.
 
 import enum
 import math
-from typing import Final
 
 from .events import DropReason
 from .link import Link, LinkPhase
-from .members import PRIVATE_BUFFERS, Members
+from .members import Members
 from .outgoing import Outgoing
 from .second_look import second_look
 from .terms import Terms
-
-# Beyond the joint bound, each peer may still be owed this much, so that full ones hold up no other.
-_OWN_SHARE: Final = 64 << 10
 
 
 class Bound(enum.Enum):
@@ -33,7 +29,7 @@ class Backpressure:
         self._outgoing = outgoing
         self._members = members
         self._has_waiting_broadcast = False
-        self.own_share = min(_OWN_SHARE, terms.buffer_bytes // PRIVATE_BUFFERS)
+        self.own_share = members.own_share
 
     def free_bytes(self, target: Link | None) -> int:
         """What the open batch may grow to."""

@@ -30,7 +30,9 @@ from .losses import Losses
 from .peer import Peer
 
 # Messages for single peers cannot share memory as broadcasts do, so they have a joint bound.
-PRIVATE_BUFFERS: Final = 8
+_PRIVATE_BUFFERS: Final = 8
+# Beyond that, each peer may still be owed this much, so that full ones hold up no other.
+_OWN_SHARE: Final = 64 << 10
 _PACED_FROM: Final = 4096  # smaller steps fill no window
 
 
@@ -58,7 +60,8 @@ class Members:
         # The private cost of each link that has any; the longest without progress first.
         self.owed: OrderedDict[Link, int] = OrderedDict()
         self.private_cost = 0
-        self.joint_bound = PRIVATE_BUFFERS * terms.buffer_bytes
+        self.joint_bound = _PRIVATE_BUFFERS * terms.buffer_bytes
+        self.own_share = min(_OWN_SHARE, terms.buffer_bytes // _PRIVATE_BUFFERS) or 1
         self.losses = Losses(2 * self.joint_bound + records.MAX_BODY)
         self.last_order = 0
         self.meetings = 0  # and partings for good: whenever a wait for a link may be over
@@ -96,10 +99,9 @@ class Members:
         self.heard_from_spool = messages
 
     def window_space(self, link: Link) -> int:
-        """Beyond the joint bound, a window takes one record at a time."""
-        if self.private_cost >= self.joint_bound:
-            return int(not link.feed.private_cost)
-        return link.pace.window - link.feed.private_cost
+        """Beyond the joint bound each keeps a little, so that full ones hold up no other."""
+        is_tight = self.private_cost >= self.joint_bound
+        return (self.own_share if is_tight else link.pace.window) - link.feed.private_cost
 
     def announce_gap(self, link: Link, missed: int) -> None:
         link.feed.miss(missed)

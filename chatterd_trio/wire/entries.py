@@ -1,6 +1,6 @@
 """What the listeners of one room give to NATS: entries for its log, and words for each other.
 
-Entries are stored data. docs/rooms.md has both formats.
+Entries are stored data. docs/nats.md has both formats.
 """
 
 import struct

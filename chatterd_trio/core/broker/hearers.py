@@ -7,6 +7,7 @@ behind already. JetStream lets go of the oldest whoever needs it, which is then 
 from ..events import DropReason
 from ..link import Link, LinkPhase
 from ..spool.changes import Row
+from ..spool.lull import Lull
 from ..spool.stored_log import Place
 from ..store import Basis
 from .hearer import Hearer
@@ -23,13 +24,16 @@ class Hearers:
         self._places = places
         self._by_id: dict[int, Hearer] = {}  # that of its peer
         self._due: dict[Link, None] = {}
+        self._lull = Lull(basis.agenda)
+        self._is_all_due = False
         self._returned: dict[Link, Place] = {}
 
     def wake(self, readers: dict[int, None]) -> None:
         self._due |= {self._by_id[each].link: None for each in readers if each in self._by_id}
 
-    def wake_all(self) -> None:
-        self._due |= {link: None for link in self._members.connected if link.peer.id in self._by_id}
+    def wake_all(self, new_cost: int = 0) -> None:
+        self._is_all_due = True
+        self._lull.note_new_rows(new_cost, len(self._by_id))
 
     def note_stored(self, revision: Revision) -> None:
         self._due |= {hearer.link: None for hearer in self._places.note_stored(revision)}
@@ -60,11 +64,17 @@ class Hearers:
 
     def advance(self, now: float, *, ends_at: int | None) -> None:
         """Once the log has been read up to `ends_at`, members are told of our end of input."""
+        if self._is_all_due and not self._lull.is_on(now):
+            self._is_all_due, connected = False, self._members.connected
+            self._due |= {
+                each.link: None for each in self._by_id.values() if each.link in connected
+            }
         while self._take_due():
             due, self._due = self._due, {}
             for link in due:
                 if hearer := self._by_id.get(link.peer.id) or self._add(link, now):
                     self._follow(hearer, now, ends_at)
+        self._lull.note_pass(now)
 
     def _take_due(self) -> bool:
         if relieved := self._agenda.take_relieved():
@@ -87,7 +97,9 @@ class Hearers:
             hearer.begin()  # it cannot say who it is, so it has no place to keep
         if (window := hearer.window) is not None:
             window.confirm()
-            if window.is_ready(self._members):
+            if cursor.has_rows and self._lull.is_on(now):
+                self._is_all_due = True
+            elif window.is_ready(self._members):
                 self._fill(hearer, now, ends_at)
         is_here = link.phase is LinkPhase.LINKED
         if link.id is not None and not link.peer.guest:

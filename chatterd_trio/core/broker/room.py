@@ -151,8 +151,10 @@ class BrokerRoom(Store):
         return self.speaking.has_work(needed, is_more_coming=bool(self.outgoing.batch.size))
 
     def extend(self, found: list[Found]) -> None:
+        before = self.log.end.cost
         self.log.extend(found)
-        self.hearers.wake_all()
+        if found:
+            self.hearers.wake_all(self.log.end.cost - before)
 
     def take_words(self, max_bytes: int, now: float) -> list[bytes]:
         self._told_needs = self._needs

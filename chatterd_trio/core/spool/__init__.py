@@ -15,6 +15,7 @@ shelf         the rows that are in memory, and those that are wanted
 route         one reader's way through the logs of one source
 readers       all readers: how they come and go
 window        a link's feed, filled from a route
+lull          a pause in that, for a crowd
 reader        all of one peer's routes
 lines         those of its routes that are followed files, and their channels
 history       the rows that a room keeps for newcomers

@@ -17,6 +17,7 @@ from ..store import Basis
 from .changes import Contents, Row
 from .history import StoredHistory
 from .logs import Logs
+from .lull import Lull
 from .reader import MESSAGES, Reader
 from .readers import Readers, is_current
 from .route import Route
@@ -31,6 +32,7 @@ class Spool:
         self, basis: Basis, contents: Contents, *, lets_absent_go: bool, history_bytes: int
     ) -> None:
         self._gathering = basis.gathering
+        self._lull = Lull(basis.agenda)
         self._gathered: dict[Reader, None] = {}
         self._terms = terms = basis.terms
         self._members = members = basis.members
@@ -100,6 +102,7 @@ class Spool:
         self._sweep_at = max(2 * len(self.logs.by_id), _MANY_LOGS)
 
     def note_stored(self, rows: list[Row]) -> None:
+        self._lull.note_new_rows(sum(row.record.cost for row in rows), len(self._members.connected))
         for log in self.logs.note_stored(rows):
             if owner := self.readers.owners.get(log):
                 self._due[owner] = None
@@ -166,9 +169,12 @@ class Spool:
                 self._pump(reader, now)
                 if self._gathering is not None and reader.is_flying:
                     self._gathering.note_sent(now)
+        self._lull.note_pass(now)
 
     def _must_gather(self, now: float) -> bool:
         """What is stored waits here, so that it is safe meanwhile."""
+        if self._lull.is_on(now):
+            return True
         gathering, cost = self._gathering, self.logs.cost
         return gathering is not None and cost > 0 and gathering.must_wait(cost, now)
 

@@ -1,4 +1,4 @@
-"""A room's streams and subjects. They are stored data, and docs/rooms.md describes them.
+"""A room's streams and subjects. They are stored data, and docs/nats.md describes them.
 
 The log has a random id, which is in every subject. So a listener of a room that was deleted can
 put nothing into the one that takes its name.
