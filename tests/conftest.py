@@ -26,6 +26,13 @@ def jetstream(monkeypatch):
     return jetstream
 
 
+@pytest.fixture(params=["memory", "disk", "nats"])
+def store(request, tmp_path, jetstream):
+    """The options of a room in each store."""
+    ways = {"memory": {}, "disk": {"state": tmp_path}, "nats": {"nats": "host"}}
+    return {"relay": True, **ways[request.param]}
+
+
 @pytest.fixture
 def start(tmp_path, cleanup):
     numbers = itertools.count()

@@ -232,16 +232,16 @@ class ListenerRole:
         self._names.add(link)
         if is_new:
             resumed = self._begin(link, theirs, now)
-            has_history = Feature.HISTORY in self._terms.features and not link.feed.dropped_for
-            if has_history and greeting.history and theirs.echo == NO_SECRET:
-                self._members.want_history[link] = greeting.history
+            needs_history = not link.feed.dropped_for
         elif theirs.echo == link.secret:
-            resumed = Resumed(link.feed.resume(theirs))
+            resumed, needs_history = Resumed(link.feed.resume(theirs)), False
         else:
             link.trunk.forget_peer()  # it has been with another listener meanwhile
-            if self._room:
-                self._room.return_from_elsewhere(link)
+            needs_history = self._room is not None and self._room.return_from_elsewhere(link)
             resumed = Resumed(link.feed.rewind())
+        is_asked = Feature.HISTORY in self._terms.features and greeting.history
+        if is_asked and needs_history and theirs.echo == NO_SECRET:
+            self._members.want_history[link] = greeting.history
         self._claim(link)
         return resumed
 

@@ -47,8 +47,8 @@ class Room(Protocol):
     def succeed(self, elder: Link, heir: Link) -> None:
         """To the others, a member that restarts before it has timed out was never away."""
 
-    def return_from_elsewhere(self, link: Link) -> None:
-        """It has been with another listener since we last had it."""
+    def return_from_elsewhere(self, link: Link) -> bool:
+        """It may have been with another listener. Returns whether its feed begins anew."""
 
     def advance(self, now: float) -> None: ...
 
@@ -90,8 +90,9 @@ class LocalRoom:
     def succeed(self, elder: Link, heir: Link) -> None:
         self._roll.hand_over(elder, heir)
 
-    def return_from_elsewhere(self, link: Link) -> None:
+    def return_from_elsewhere(self, link: Link) -> bool:
         """That was another room, so it is still owed all that it was."""
+        return False
 
     def advance(self, now: float) -> None:
         backpressure = self._backpressure

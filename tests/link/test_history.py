@@ -11,28 +11,24 @@ from chatterd_trio.wire.frames import ProtocolError
 from scenes import scene
 
 
-@pytest.fixture(params=["memory", "disk"])
-def state(request, tmp_path):
-    return tmp_path if request.param == "disk" else None
-
-
 def heard(party):
     return [(each.sender, each.text, each.said_at) for each in party.events(ct.Message)]
 
 
 async def talk(s, **options):
-    a, b = await s.listener(relay=True, **options), await s.connector()
+    a, b = await s.listener(**options), await s.connector()
     for at, party, lines in [(1, b, b"1\n2\n3\n"), (2, a, b"4\n"), (3, b, b"5\n")]:
         await trio.sleep_until(at)
         await party.send_lines(lines)
-    await a.send("for B alone", to="B")
+    if "nats" not in options:
+        await a.send("for B alone", to="B")
     await trio.sleep(1)
     return a, b
 
 
 @scene
-async def test_the_last_come_first_with_their_speakers_and_times(s, state):
-    a, b = await talk(s, state=state)
+async def test_the_last_come_first_with_their_speakers_and_times(s, store):
+    a, b = await talk(s, **store)
     c, d = await s.connector("C", history=4), await s.connector("D")
     await trio.sleep(1)
     await b.send("6")
@@ -46,8 +42,8 @@ async def test_the_last_come_first_with_their_speakers_and_times(s, state):
 
 @pytest.mark.parametrize(("asked", "first"), [(1, 6), (4, 4), (100, 1)])
 @scene
-async def test_what_a_restarted_member_is_owed_comes_once(s, state, asked, first):
-    _, b = await talk(s, state=state)
+async def test_what_a_restarted_member_is_owed_comes_once(s, store, asked, first):
+    _, b = await talk(s, **store)
     c = await s.connector("C")
     await trio.sleep(1)
     await c.crash()
@@ -60,7 +56,7 @@ async def test_what_a_restarted_member_is_owed_comes_once(s, state, asked, first
 
 @scene
 async def test_it_outlasts_the_listener_with_a_state_directory(s, tmp_path):
-    a, b = await talk(s, state=tmp_path)
+    a, b = await talk(s, relay=True, state=tmp_path)
     await a.crash()
     await s.listener(relay=True, state=tmp_path)
     await b.send("6")
@@ -70,10 +66,10 @@ async def test_it_outlasts_the_listener_with_a_state_directory(s, tmp_path):
     assert (c.texts, heard(c)[0]) == (["4", "5", "6"], ("A", "4", 2))
 
 
-@pytest.mark.parametrize("options", [{"relay": True, "history": False}, {}])
+@pytest.mark.parametrize("is_room", [True, False])
 @scene
-async def test_a_listener_that_gives_none_is_named(s, state, options):
-    a, _ = await s.listener(state=state, **options), await s.connector()
+async def test_a_listener_that_gives_none_is_named(s, store, is_room):
+    a, _ = await s.listener(**store | {"history": False} if is_room else {}), await s.connector()
     await a.send("1")
     await a.flush()
     c = await s.connector("C", history=5)
@@ -96,9 +92,9 @@ async def test_it_is_bounded_and_never_fills_a_spool(s, tmp_path, spool_bytes, m
 
 @pytest.mark.parametrize("seed", range(8))
 @scene
-async def test_whenever_one_comes_it_hears_an_unbroken_run(s, state, seed):
+async def test_whenever_one_comes_it_hears_an_unbroken_run(s, store, seed):
     rng, newcomers, said = random.Random(seed), [], 0
-    a, b = await s.listener(relay=True, state=state), await s.connector(fast_redial=True)
+    a, b = await s.listener(**store), await s.connector(fast_redial=True)
     s.network.delay = 0.01
     for number in range(30):
         lines = range(said, said := said + rng.randint(1, 5))
@@ -115,7 +111,7 @@ async def test_whenever_one_comes_it_hears_an_unbroken_run(s, state, seed):
 
 @scene
 async def test_an_exact_output_gets_it_once(s, tmp_path):
-    await talk(s)
+    await talk(s, relay=True)
     counts = []
     for _ in range(2):
         c = await s.connector("C", history=9, state=tmp_path, exactly_once=True)
@@ -143,7 +139,7 @@ async def test_what_is_said_again_after_a_restart_is_there_once(s, tmp_path, com
 
 @scene
 async def test_a_refusing_room_deletes_what_it_had(s, tmp_path):
-    a, _ = await talk(s, state=tmp_path)
+    a, _ = await talk(s, relay=True, state=tmp_path)
     for history in (False, True):
         await a.crash()
         a = await s.listener(relay=True, state=tmp_path, history=history)
@@ -154,8 +150,8 @@ async def test_a_refusing_room_deletes_what_it_had(s, tmp_path):
 
 
 @scene
-async def test_one_that_finishes_at_once_still_gets_it_all(s, state):
-    _, b = await s.listener(relay=True, state=state), await s.connector()
+async def test_one_that_finishes_at_once_still_gets_it_all(s, store):
+    _, b = await s.listener(**store), await s.connector()
     await b.send_batch([b"x" * 200] * 10_000)
     await b.flush()
     s.network.delay = 0.05

@@ -1,3 +1,5 @@
+"""A room, in each store where that makes no difference."""
+
 import trio
 
 import chatterd_trio as ct
@@ -14,7 +16,7 @@ def presence(party):
 
 
 async def open_room(s, **options):
-    members = [await s.listener(relay=True, **options)]
+    members = [await s.listener(**options)]
     for name in "BC":
         members.append(await s.connector(name))
         await s.settle()
@@ -22,8 +24,8 @@ async def open_room(s, **options):
 
 
 @scene
-async def test_what_one_says_goes_to_all_the_others(s):
-    a, b, c = await open_room(s)
+async def test_what_one_says_goes_to_all_the_others(s, store):
+    a, b, c = await open_room(s, **store)
     plain = await s.client(
         wire.join("P"), wire.msg("from P"), wire.frame(wire.DELIVER, b"B\0forged")
     )
@@ -37,8 +39,8 @@ async def test_what_one_says_goes_to_all_the_others(s):
 
 
 @scene
-async def test_members_learn_who_is_present_joins_leaves_and_times_out(s):
-    _, b, c = await open_room(s)
+async def test_members_learn_who_is_present_joins_leaves_and_times_out(s, store):
+    _, b, c = await open_room(s, **store)
     await trio.sleep(0.5)
     await s.client(wire.join("P"))
     await trio.sleep(5)
@@ -54,8 +56,8 @@ async def test_members_learn_who_is_present_joins_leaves_and_times_out(s):
 
 
 @scene
-async def test_a_member_who_resumes_gets_what_was_said_meanwhile(s):
-    _, b, c = await open_room(s)
+async def test_a_member_who_resumes_gets_what_was_said_meanwhile(s, store):
+    _, b, c = await open_room(s, **store)
     s.network.connections[1].black_hole()
     for number in range(10):
         await b.send(str(number))
@@ -66,7 +68,7 @@ async def test_a_member_who_resumes_gets_what_was_said_meanwhile(s):
 
 @scene
 async def test_a_stalled_member_holds_the_room_up_for_ten_timeouts(s):
-    a, b, c = await open_room(s, buffer_bytes=10_000)
+    a, b, c = await open_room(s, relay=True, buffer_bytes=10_000)
     stalled = await s.connector("S", read=False)
     await s.settle()
     for _ in range(300):
@@ -96,11 +98,40 @@ async def test_closing_a_held_up_room_leaves_no_hole_and_says_who_is_behind(s):
 
 
 @scene
-async def test_a_plain_member_is_not_kept_waiting_behind_news_that_v3_has_no_frames_for(s):
-    a = await s.listener(relay=True)
+async def test_a_plain_member_is_not_kept_waiting_behind_news_that_v3_has_no_frames_for(s, store):
+    a = await s.listener(**store)
     plain = await s.client(wire.join("P"))
     for _ in range(300):
         await s.client(wire.join("other"))
     await a.send("behind 300 joins")
     await plain.send(wire.ping())
     assert plain.times(wire.MSG) == [0]
+
+
+@scene
+async def test_a_member_that_restarts_gets_the_rest_and_was_never_away(s, store):
+    _, b, c = await open_room(s, **store)
+    for party in (b, c):
+        await party.send("before")
+        await trio.sleep(0.5)
+    await c.crash()
+    await b.send("meanwhile")
+    await trio.sleep(0.5)
+    heir = await s.connector("C")
+    await trio.sleep(10)
+    assert heir.texts == ["meanwhile"]
+    assert presence(b) == [(0, "present"), (0, "joined", "C")]
+
+
+@scene
+async def test_a_crowd_gets_every_line_within_a_moment(s, store):
+    _, b, *crowd = await open_room(s, **store)
+    crowd += [await s.connector(f"M{number}") for number in range(20)]
+    await trio.sleep(1)
+    for number in range(50):
+        await b.send(str(number))
+        await trio.sleep(0.001)
+    await trio.sleep(0.005)
+    assert {tuple(each.texts) for each in crowd} == {tuple(map(str, range(50)))}
+    assert crowd[0].times(ct.Message)[0] == 1
+    assert len(set(crowd[0].times(ct.Message))) <= (50 if store == {"relay": True} else 13)

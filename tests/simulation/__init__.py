@@ -6,10 +6,16 @@ import random
 import trio
 import trio.testing
 
-from . import messages, requests, stored, streams
+from . import messages, requests, shared_room, stored, streams
 from .world import World
 
-STORIES = [*messages.STORIES, *stored.STORIES, *streams.STORIES, *requests.STORIES]
+STORIES = [
+    *messages.STORIES,
+    *stored.STORIES,
+    *streams.STORIES,
+    *requests.STORIES,
+    *shared_room.STORIES,
+]
 
 
 def simulate(seed, story=None):

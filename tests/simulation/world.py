@@ -23,13 +23,13 @@ class World:
         self._options = {"network": self.network, "buffer_bytes": rng.choice([600, 9000, 1 << 20])}
         self._options["compress"] = rng.random() < 0.25
 
-    def listen(self, **options):
-        return ct.listen(ADDRESS, name="A", **self._options, **options)
+    def listen(self, address=ADDRESS, **options):
+        return ct.listen(address, name="A", **self._options, **options)
 
-    def connect(self, name="B", **options):
+    def connect(self, name="B", address=ADDRESS, **options):
         fast = self.rng.random() < 0.5
         return ct.connect(
-            f"A@{ADDRESS}", name=name, rng=self.rng, fast_redial=fast, **self._options, **options
+            f"A@{address}", name=name, rng=self.rng, fast_redial=fast, **self._options, **options
         )
 
     def messages(self):
@@ -53,7 +53,7 @@ class World:
                     await endpoint.send(message, to=to)
             await trio.sleep(self.rng.choice([0, 0, 0.01, 0.7]))
 
-    async def receive(self, endpoint, got, notices):
+    async def receive(self, endpoint, got, notices, in_order=None):
         """Record into `got`, by sender, with pauses that outlast the timeout."""
         finished = set()
         while True:
@@ -69,10 +69,11 @@ class World:
                     assert event.peer not in finished, "the end of input was not last"
                 if isinstance(event, ct.Finished):
                     finished.add(event.peer)
-                if isinstance(event, ct.Message):
-                    got[event.sender].append(event.data)
-                elif isinstance(event, ct.Batch):
-                    got[event.sender] += event.messages
+                if isinstance(event, ct.Message | ct.Batch):
+                    messages = [event.data] if isinstance(event, ct.Message) else event.messages
+                    got[event.sender] += messages
+                    if in_order is not None:
+                        in_order += [(event.sender, each) for each in messages]
                 else:
                     notices.append(event)
             if self.rng.random() < 0.1:

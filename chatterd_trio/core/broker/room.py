@@ -10,7 +10,7 @@ from ...wire.frames import ProtocolError, to_bytes
 from ...wire.records import Record
 from ..delivery import Delivery
 from ..events import DropReason, Finished
-from ..link import Link, LinkPhase
+from ..link import Link
 from ..roll import Roll
 from ..room import Room, speaker_of
 from ..store import Basis, Store
@@ -53,7 +53,6 @@ class BrokerRoom(Store):
         self.fellows: Fellows = Fellows(basis.id, terms, Roll(basis.members, outgoing))
         self._view = view.View(basis, self.incoming, log, joined.at)
         self._changes: deque[tuple[Link, int]] = deque()  # of presence
-        self._unknown: dict[Link, None] = {}  # which have joined, and not shown who they are
         self._seats: dict[Link, bytes] = {}
         self._seated: set[Link] = set()
         self._needs = self._told_needs = log.end
@@ -82,14 +81,15 @@ class BrokerRoom(Store):
         if elder in self._seated:
             self._seats.setdefault(heir, self._seats[elder])
 
-    def return_from_elsewhere(self, link: Link) -> None:
+    def return_from_elsewhere(self, link: Link) -> bool:
         self.hearers.start_over(link)
+        return True
 
     def advance(self, now: float) -> None:
         basis, members = self._basis, self._basis.members
         if self.speaking.settled:
             self._settle(now)
-        if self._changes or self._unknown:
+        if self._changes:
             self._change_presence(now)
         while members.log.lag() >= members.shared_window and (slowest := members.log.slowest()):
             members.drop(slowest, DropReason.STALLED)  # for news of members; its messages stay
@@ -115,18 +115,13 @@ class BrokerRoom(Store):
         self.incoming.confirm()
 
     def _change_presence(self, now: float) -> None:
-        for link in [each for each in self._unknown if each.phase is not LinkPhase.ANNOUNCED]:
-            del self._unknown[link]
-            self._changes.appendleft((link, records.JOINED))
         while self._changes:
             link, kind = self._changes.popleft()
             if kind != records.JOINED:
                 if link in self._seated:
                     self._seated.remove(link)
                     self.fellows.leave(self._seats.pop(link), kind, link, now)
-            elif link.phase is LinkPhase.ANNOUNCED:
-                self._unknown[link] = None
-            elif (link.id or link.peer.plain) and not link.peer.guest:
+            elif not link.peer.guest:
                 self._seated.add(link)
                 seat = self._seats.setdefault(link, voice_of(link))
                 self.fellows.enter(seat, speaker_of(link), link, now)

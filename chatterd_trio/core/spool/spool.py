@@ -71,7 +71,7 @@ class Spool:
             reader.count_private()
 
     def relay(self, record: Record, speaker: Link, now: float) -> None:
-        said_by = reader.voice if (reader := self.readers.by_link.get(speaker.last_heir)) else 0
+        said_by = self.readers.of(link).voice if is_current(link := speaker.last_heir) else 0
         self._share(Kind.ROOM, "", record, self._terms.epoch + now, said_by)
 
     def _share(self, kind: Kind, source: str, record: Record, said_at: float, said_by: int) -> None:
