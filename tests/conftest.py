@@ -1,12 +1,17 @@
 import contextlib
+import getpass
 import itertools
+import os
+import shutil
 import socket
+import subprocess
+import types
 
 import hypothesis
 import pytest
 
 from memory_broker import MemoryJetStream
-from processes import PATIENCE, Daemon, PlainPeer, address_of, dial
+from processes import PATIENCE, Daemon, PlainPeer, address_of, dial, free_ports
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
@@ -93,3 +98,28 @@ def feed(tmp_path, cleanup):
         return cleanup.enter_context(path.open("rb"))
 
     return feed
+
+
+@pytest.fixture
+def sshd(tmp_path, cleanup):
+    """Its port, and the file with which ssh logs in there."""
+    for name in ("host", "user"):
+        subprocess.run(
+            ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", tmp_path / name], check=True
+        )
+    with contextlib.suppress(PermissionError):
+        os.makedirs("/run/sshd", exist_ok=True)  # which it wants only as root
+    [port] = free_ports(1)
+    (tmp_path / "sshd").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nStrictModes no\nPidFile none\n"
+        f"AuthorizedKeysFile {tmp_path}/user.pub\nSubsystem sftp internal-sftp\n"
+    )
+    (config := tmp_path / "ssh").write_text(
+        f"IdentityFile {tmp_path}/user\nUser {getpass.getuser()}\nStrictHostKeyChecking no\n"
+        "UserKnownHostsFile /dev/null\nLogLevel ERROR\nBatchMode yes\n"
+    )
+    command = [shutil.which("sshd"), "-De", "-f", tmp_path / "sshd"]
+    process = cleanup.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE))
+    cleanup.callback(process.kill)
+    assert b"listening" in process.stderr.readline()
+    return types.SimpleNamespace(port=port, config=config)

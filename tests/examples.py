@@ -1,15 +1,23 @@
-"""The docs' Python examples. As a program, it writes them into a folder, for a type check."""
+"""The docs' examples and recipes. As a program, it writes the former into a folder."""
 
 import re
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
     f"{page.stem.lower()}_{number}": code
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in PAGES
     for number, code in enumerate(
         re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M), 1
+    )
+}
+RECIPES = {
+    f"{page.stem.lower()}_{number}": code
+    for page in PAGES
+    for number, code in enumerate(
+        re.findall(r"^```sh\n([^`]*? --name [^`]*?)^```", page.read_text(), re.M), 1
     )
 }
 # Those with a file name are run as users would, by tests of their own.

@@ -35,6 +35,12 @@ class MemoryJetStream:
         finally:
             way.cut()
 
+    def lose_all_but(self, count):
+        """As a power loss can."""
+        self.log = collections.OrderedDict(list(self.log.items())[:count])
+        self.lasts[Stream.LOG] = dict(self.log.values())
+        self.numbers[Stream.LOG] = count
+
     def put(self, stream, key, expected, data):
         assert len(data) <= self.max_bytes
         last = self.lasts[stream].get(key)

@@ -5,31 +5,16 @@ import base64
 import json
 import os
 import shutil
-import socket
 import subprocess
 
 import nats
 import nkeys
 import pytest
 
-from processes import eventually
+from processes import eventually, free_ports
 
 SERVER = shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
 needs_nats = pytest.mark.skipif(SERVER is None, reason="needs nats-server")
-
-
-def free_ports(count):
-    """Below those that the kernel hands out, so that none is taken while its server is down."""
-    first = 10_000 + os.getpid() % 1000 * 20
-    ports = []
-    for port in range(first, 32_000):
-        with socket.socket() as sock:
-            try:
-                sock.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        if len(ports := [*ports, port]) == count:
-            return ports
 
 
 class Server:

@@ -2,13 +2,17 @@
 
 import contextlib
 import http.client
+import itertools
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
+
+import pytest
 
 import wire
 
@@ -25,6 +29,7 @@ QUICK = [
 ]
 METRICS = ["--metrics", "127.0.0.1:0"]
 PATIENCE = 20
+_port_turns = itertools.count(os.getpid())
 
 
 def eventually(condition, explain=lambda: "", patience=PATIENCE):
@@ -98,6 +103,22 @@ def fetch(daemon, path, method="GET"):
         return answer.status, answer.read().decode()
     finally:
         connection.close()
+
+
+def free_ports(count):
+    """Not among those that the kernel hands out, so that none is taken while its server is down."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    ports = []
+    while len(ports) < count:
+        port = 10_000 + 500 * worker + next(_port_turns) % 500
+        with socket.socket() as sock, contextlib.suppress(OSError):
+            sock.bind(("127.0.0.1", port))
+            ports.append(port)
+    return ports
+
+
+def needs(*programs):
+    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {programs}")
 
 
 def dial(address):

@@ -14,7 +14,7 @@ from ..runtime.liaison import Liaison
 from ..runtime.station import Station
 from ..store.broker import Broker
 from ..store.errors import NatsError
-from ..store.room_log import RoomLog
+from ..store.log_client import LogClient
 from ..wire.control import Feature, Lineage
 from .nats import Nats
 from .opening import Footing
@@ -53,7 +53,7 @@ async def joining(nats: Nats, terms: Terms, size: int) -> AsyncIterator[Footing]
         # To a member, all the room's listeners are one that passes over what it has had.
         features = terms.features | Feature.EXACTLY_ONCE
         terms = terms._replace(lineage=Lineage(room_id, 0), features=features)
-        yield Footing(terms, functools.partial(BrokerRoom, joined), liaise=liaise)
+        yield Footing(terms, functools.partial(BrokerRoom, joined), liaise=liaise, room_id=room_id)
 
 
 async def _join(broker: Broker, *, has_history: bool) -> tuple[bytes, Joined]:
@@ -63,7 +63,7 @@ async def _join(broker: Broker, *, has_history: bool) -> tuple[bytes, Joined]:
         for _ in range(broker.servers):
             try:
                 facts = await broker.connect(may_create=True)
-                recent = await RoomLog(broker).read_recent(facts.last, has_history=has_history)
+                recent = await LogClient(broker).read_recent(facts.last, has_history=has_history)
             except (ConnectionError, NatsError) as error:
                 errors.append(error)
             else:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import AsyncIterator
-from typing import Unpack, cast
+from typing import Final, Unpack, cast
 
 import trio
 
@@ -31,6 +31,8 @@ from .settings import (
     check_seconds,
     spell_out_options,
 )
+
+_LEAST_LOG: Final = 1 << 20
 
 
 class Listener(Endpoint):
@@ -66,6 +68,8 @@ class Listener(Endpoint):
         these messages or reports them. What a new process of that name has taken over stays there.
         """
         self._sender.check_process()
+        if self._liaison is not None:
+            return []  # its room has no messages for one peer
         node, spool = cast(Node[ListenerRole], self._node), self._spool
         try:
             taken = take_back(
@@ -118,7 +122,7 @@ def listen(
         async with opening as foot:
             node = new_listener(
                 foot.terms,
-                Identity(os.urandom(32)),
+                Identity(os.urandom(32), foot.room_id),
                 trio.current_time(),
                 relay=relay,
                 max_peers=max_peers,
@@ -145,4 +149,6 @@ def _checked_room(nats: Nats | str, relay: bool, settings: Settings) -> Nats:
         raise ValueError("a listener on NATS keeps nothing itself, so it takes no state directory")
     if settings.once:
         raise ValueError("a room on NATS has no single peer, so it excludes once")
+    if settings.spool_bytes < _LEAST_LOG:
+        raise ValueError("a room on NATS needs a size of at least 1 MiB")
     return nats if isinstance(nats, Nats) else Nats(nats)

@@ -16,7 +16,9 @@ from .settings import check_count
 
 _PORT: Final = 4222
 _MAX_REPLICAS: Final = 5
-_URL: Final = re.compile(r"(?:(nats|tls)://)?(?:([^/]*)@)?([-.\w]+|\[[\w:.%]+\])(?::(\d{1,5}))?/?")
+_URL: Final = re.compile(
+    r"(?:(nats|tls)://)?(?:([^/]*)@)?([-.\w]+|\[[\w:.%]+\])(?::(\d{1,5}))?/?", re.I
+)
 _FORM: Final = (  # without the text that was given, which may hold a password
     "expected NATS servers as nats://[USER:PASSWORD@]HOST[:PORT] or tls://..., between commas."
     " In a password, write a comma as %2C, a slash as %2F and % as %25"
@@ -54,12 +56,20 @@ class Nats:
             raise ValueError("a key for NATS needs its certificate")
 
     def _parse(self) -> list[tuple[str, str | None, Address]]:
-        texts = self.servers.split(",") if isinstance(self.servers, str) else [""]
+        if not isinstance(self.servers, str):
+            raise ValueError("the NATS servers must be one text, with commas between them")
         servers = []
-        for found in (_URL.fullmatch(text.strip()) for text in texts):
-            if found is None or not 0 < (port := int(found[4] or _PORT)) <= 0xFFFF:
+        for text in self.servers.strip(", ").split(","):
+            found = _URL.fullmatch(text.strip())
+            # Without a scheme, it might be the rest of a password that has a comma.
+            if (
+                found is None
+                or int(found[4] or 0) > 0xFFFF
+                or ("@" in self.servers and not found[1])
+            ):
                 raise ValueError(_FORM)
-            servers.append((found[1] or "nats", found[2], Address(found[3].strip("[]"), port)))
+            at = Address.parse(f"{found[3]}:{found[4] or _PORT}")
+            servers.append(((found[1] or "nats").lower(), found[2], at))
         return servers
 
     def _dials(self) -> list[tuple[str, dict[str, Any]]]:

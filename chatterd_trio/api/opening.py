@@ -25,6 +25,7 @@ class Footing(NamedTuple):
     opened: "Opened | None" = None
     path: str = ""
     liaise: "Callable[[Station], Liaison] | None" = None  # with NATS
+    room_id: bytes | None = None
 
     def spool(self, station: Station) -> "Spool | None":
         if self.opened is None:

@@ -1,6 +1,7 @@
 """A run of `listen` or `connect`: its tasks, its signals, and how it ends."""
 
 import contextlib
+import functools
 import os
 import signal
 from argparse import Namespace
@@ -78,12 +79,20 @@ async def run(
         stderr.show_trace()
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     hang_up = () if under_nohup and tls is None else (signal.SIGHUP,)
-    with trio.open_signal_receiver(*_SIGNALS, *hang_up) as signals, Notifier() as notifier:
+    with contextlib.ExitStack() as outer, Notifier() as notifier:
+
+        @functools.cache
+        def take_signals() -> AsyncIterator[int]:
+            return outer.enter_context(trio.open_signal_receiver(*_SIGNALS, *hang_up))
+
+        if args.nats is None:  # a wait for NATS has nothing at stake, so any signal may end it
+            take_signals()
         async with contextlib.AsyncExitStack() as stack:
             try:
                 endpoint = await stack.enter_async_context(block)
             except OSError as error:
                 raise cannot_listen(args.addr, error) from None
+            signals = take_signals()
             daemon = _Daemon(args, endpoint, tls, stderr, notifier)
             await daemon.prepare(stack)
             async with trio.open_nursery() as nursery:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import Final
 
 from ..wire import records
 from ..wire.channels import LONGEST_TEXT
@@ -11,6 +10,7 @@ from ..wire.frames import to_text
 from ..wire.records import Record
 from .delivery import Delivery
 from .events import (
+    CHANGES,
     Change,
     DialFailed,
     Finished,
@@ -28,8 +28,6 @@ from .peer import Peer
 from .return_wait import ReturnWait
 from .role import IncompleteError, Resumed
 from .terms import Terms
-
-_CHANGES: Final = dict(enumerate(Change, records.PRESENT))
 
 
 def why_no_join(*, has_hung_up: bool, is_secure: bool | None) -> str:
@@ -167,7 +165,7 @@ class ConnectorRole:
         self._inbox.put(delivery)
 
     def hear_notice(self, link: Link, record: Record) -> None:
-        if change := _CHANGES.get(record.kind):
+        if change := CHANGES.get(record.kind):
             self._is_in_room = True
             names = record.messages() if change is Change.PRESENT else [record.speaker]
             self._inbox.post(Presence(change, tuple(map(to_text, names))))

@@ -294,7 +294,7 @@ class Dialogue:
                     f" {start.messages} lines went to the one before"
                 )
             # Between processes that keep a state, a restart is only a long cut.
-            is_stored = self._terms.lineage or (link.lineage and link.lineage.run > 1)
+            is_stored = self._terms.has_store or (link.lineage and link.lineage.run > 1)
             if (not self._role.dials or link.peer.will_finish) and not is_stored:
                 self._inbox.post(Midstream(link.peer, start.messages), link)
         if missed := flow.start(start):

@@ -1,10 +1,12 @@
 """What an endpoint reports beside messages. All is frozen, and all times are in seconds."""
 
 import enum
+from typing import Final
 
 import attrs
 
 from ..clock_changes import Suspended, WallStepped
+from ..wire import records
 from .messages import Message
 from .peer import Peer
 
@@ -38,6 +40,9 @@ class Change(enum.StrEnum):
     JOINED = enum.auto()
     LEFT = enum.auto()
     TIMED_OUT = enum.auto()
+
+
+CHANGES: Final = dict(enumerate(Change, records.PRESENT))  # by their record kinds
 
 
 @attrs.frozen

@@ -361,6 +361,10 @@ class Feed:
         return self._missed + self.outbox.never_given + self._unread
 
     @property
+    def unheard_gap(self) -> int:
+        return 0 if self.dropped_for else self._missed + self.outbox.unheard_gap
+
+    @property
     def can_jump(self) -> bool:
         """Whether there is a gap, and the peer has dealt with all before it."""
         has_gap = self.dropped_for is not None or self._missed > 0

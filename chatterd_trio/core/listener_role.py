@@ -60,7 +60,7 @@ class ListenerRole:
         self._gone = weakref.WeakKeyDictionary[Peer, Peer | DropReason]()
         self._absences = Absences(keep_for=keep_absent, max_places=max_peers)
         self._succession = Succession(members, agenda, terms.timeout)
-        self._names = Names(has_spool=terms.lineage is not None)
+        self._names = Names(has_spool=terms.has_store)
         self._only_link: Link | None = None
         self._return_wait = ReturnWait(linger=terms.linger, unfinished=keep_absent)
         self.is_done, self.is_watchful = False, room is not None
@@ -231,6 +231,8 @@ class ListenerRole:
         self._by_id[greeting.id] = link
         self._names.add(link)
         if is_new:
+            if self._identity.has_issued(theirs.echo):
+                link.note_return()
             resumed = self._begin(link, theirs, now)
             needs_history = not link.feed.dropped_for
         elif theirs.echo == link.secret:
@@ -266,7 +268,7 @@ class ListenerRole:
             repeats = max(feed.repeats, _in_doubt(elder))
             return Resumed(start, repeats * (not link.passes_over_repeats))
         is_of_earlier = theirs.echo != NO_SECRET and not self._identity.has_issued(theirs.echo)
-        if is_of_earlier and self._terms.lineage is None:
+        if is_of_earlier and not self._terms.has_store:
             self._members.recall(link)
             return Resumed(feed.rewind())
         base = feed.confirmed_serial + self._members.heard_from_spool
@@ -357,6 +359,10 @@ class ListenerRole:
         due_at = self._absences.due_at
         if self._room:
             self._room.advance(now)
+            while moved := self._room.take_moved():
+                for link in moved:
+                    self._forget(link, DropReason.EXPIRED)
+                self._room.advance(now)
             due_at = min(due_at, self._room.due_at)
         self.due_at = min(due_at, self._return_wait.due_at, self._succession.due_at)
         self.is_watchful = self._room is not None or self._succession.due_at < math.inf

@@ -43,7 +43,7 @@ class Members:
         """Only a listener `shares`."""
         self._terms = terms = commons.terms
         self.commons = commons
-        self._has_windows = terms.lineage is not None
+        self._has_windows = terms.has_store
         self._inbox = inbox
         self._agenda = agenda
         self._shares = shares

@@ -62,7 +62,8 @@ class Roll:
         self._departures = 0
         self._body_size = records.PER_MESSAGE
 
-    def enter(self, key: Hashable, name: bytes, link: Link | None, now: float) -> None:
+    def enter(self, key: Hashable, name: bytes, link: Link | None, now: float) -> bool:
+        """Returns whether that is news."""
         was_present = self._remove(key)
         if link is not None and not (link.feed.dropped_for or link.peer.plain):
             self._members.tell(link, _Present(self._seats, self._departures, self._body_size), now)
@@ -71,11 +72,13 @@ class Roll:
         self._body_size += len(name) + records.PER_MESSAGE
         if not was_present:
             self._outgoing.relay(Record(records.JOINED, speaker=name), link, now)
+        return not was_present
 
-    def leave(self, key: Hashable, how: int, link: Link | None, now: float) -> None:
-        """`how` is the record kind LEFT or TIMED_OUT."""
+    def leave(self, key: Hashable, how: int, link: Link | None, now: float) -> bytes | None:
+        """`how` is the record kind LEFT or TIMED_OUT. Returns its name, if it was present."""
         if seat := self._remove(key):
             self._outgoing.relay(Record(how, speaker=seat.name), link, now)
+        return seat.name if seat else None
 
     def _remove(self, key: Hashable) -> _Seat | None:
         if seat := self._seat_of.pop(key, None):

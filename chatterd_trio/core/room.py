@@ -50,6 +50,9 @@ class Room(Protocol):
     def return_from_elsewhere(self, link: Link) -> bool:
         """It may have been with another listener. Returns whether its feed begins anew."""
 
+    def take_moved(self) -> list[Link]:
+        """Absent members that another listener of this room has now."""
+
     def advance(self, now: float) -> None: ...
 
     def drain(self, now: float) -> None: ...
@@ -93,6 +96,9 @@ class LocalRoom:
     def return_from_elsewhere(self, link: Link) -> bool:
         """That was another room, so it is still owed all that it was."""
         return False
+
+    def take_moved(self) -> list[Link]:
+        return []
 
     def advance(self, now: float) -> None:
         backpressure = self._backpressure

@@ -21,9 +21,9 @@ import trio
 
 from ..core.broker.room import BrokerRoom
 from ..core.events import NatsFailing, NatsWorking
-from ..store.broker import Broker, Put, Stream
+from ..store.broker import Broker, Facts, Put, Stream
 from ..store.errors import NatsError, RoomLostError
-from ..store.room_log import RoomLog
+from ..store.log_client import LogClient
 from .station import Station
 from .waking import Wakeup
 
@@ -61,7 +61,7 @@ class Liaison:
         self._station = station
         self._room = room
         self._broker = broker
-        self._log = RoomLog(broker)
+        self._log = LogClient(broker)
         self._room_id = room_id
         self._speaking = _Duty(lambda: _when(room.has_more_to_say))
         self._catching_up = _Duty(lambda: _when(room.log.shelf.wanted))
@@ -113,20 +113,25 @@ class Liaison:
             self._room.fellows.start_over(self._station.now())
             await trio.sleep(_RETRY if next(self._tries) % self._broker.servers == 0 else 0)
             try:
-                facts = await self._broker.connect(may_create=False)
-                if facts.id != self._room_id:
-                    raise RoomLostError("the room's stream has been deleted, and made anew")
-                if facts.last < max(self._room.log.end.number - 1, self._room.speaking.last_number):
-                    raise RoomLostError("JetStream has lost messages that it had acknowledged")
+                await self._check(await self._broker.connect(may_create=False))
             except RoomLostError:
                 if (losses := losses + 1) >= _TRIES_FOR_A_LOST_ROOM * self._broker.servers:
                     raise
             except NatsError as error:
                 self._note(str(error), is_news=True)
             except ConnectionError:
-                losses = 0
+                pass
             else:
                 return self._room.fellows.start_over(self._station.now())
+
+    async def _check(self, facts: Facts) -> None:
+        """Raises RoomLostError unless it is the log that we were reading, with all that we know."""
+        if facts.id != self._room_id:
+            raise RoomLostError("the room's stream has been deleted, and made anew")
+        number, head = self._room.log.last_read
+        is_short = facts.last < max(number, self._room.speaking.last_number)
+        if is_short or (number and await self._log.head_at(number) not in (head, None)):
+            raise RoomLostError("JetStream has lost messages that it had acknowledged")
 
     def _note(self, reason: str | None, *, is_news: bool = False) -> None:
         """An outage is said once, and again only for what a person must put right."""
@@ -153,7 +158,11 @@ class Liaison:
             await trio.lowlevel.checkpoint()
 
     async def _follow(self) -> None:
-        self._room.extend(await self._log.read(self._room.log.end.number))
+        room = self._room
+        if found := await self._log.read(number := room.log.end.number):
+            room.extend(found)
+        elif room.speaking.last_number >= number and (first := await self._first()) > number:
+            room.skip_to(first)
         if self.failing:
             self._note(None)
 
@@ -163,8 +172,11 @@ class Liaison:
         _, number = next(iter(log.shelf.wanted))
         if found := await self._log.read(number):
             self._room.hearers.wake(log.fill(number, found))
-        elif (first := (await self._broker.facts()).first) > number:
+        elif (first := await self._first()) > number:
             self._room.hearers.wake(log.note_gone(number, first))
+
+    async def _first(self) -> int:
+        return (await self._broker.facts()).first
 
     async def _keep_places(self) -> None:
         await self._placing.wait()
@@ -174,8 +186,10 @@ class Liaison:
         places, broker = self._room.places, self._broker
         keys = places.take_due(self._station.now())
         stored = await broker.last(Stream.PLACES, keys)
+        last = (await broker.facts()).last if places.has_newcomers(keys) else None
+        now = self._station.now()
         revisions = [
-            places.revise(key, entry.data if entry else b"", broker.max_bytes, self._station.now())
+            places.revise(key, entry.data if entry else b"", last, broker.max_bytes, now)
             for key, entry in zip(keys, stored, strict=True)
         ]
         puts = [

@@ -8,6 +8,6 @@ forks       keeping its lock from child processes
 errors      what can be wrong with it, or with NATS
 
 broker      what a room on NATS needs of JetStream
-room_log    its log on top of that, with records of any size
+log_client  its log on top of that, with records of any size
 jetstream/  the real thing, through nats-py
 """

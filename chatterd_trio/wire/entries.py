@@ -30,7 +30,7 @@ class Head(NamedTuple):
     voice: bytes  # the speaker, which does not hear it back
     origin: bytes
     number: int
-    size: int  # in messages
+    message_count: int
     speaker_bytes: int
     source_bytes: int
 
@@ -48,7 +48,9 @@ class Head(NamedTuple):
         """The record and its source, from the bytes of all its parts. Raises ProtocolError."""
         start = self.speaker_bytes + self.source_bytes
         names = bytes(content[:start])
-        record = Record(self.kind, bytes(content[start:]), self.size, names[: self.speaker_bytes])
+        record = Record(
+            self.kind, bytes(content[start:]), self.message_count, names[: self.speaker_bytes]
+        )
         if self.kind not in (records.LINES, records.MESSAGES) or record.cost > _MAX_COST:
             raise ProtocolError("an entry holds no messages")
         source = to_text(names[self.speaker_bytes :])

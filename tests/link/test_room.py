@@ -135,3 +135,20 @@ async def test_a_crowd_gets_every_line_within_a_moment(s, store):
     assert {tuple(each.texts) for each in crowd} == {tuple(map(str, range(50)))}
     assert crowd[0].times(ct.Message)[0] == 1
     assert len(set(crowd[0].times(ct.Message))) <= (50 if store == {"relay": True} else 13)
+
+
+@scene
+async def test_an_elder_that_returns_after_all_and_its_heir_hear_each_other(s, store):
+    await s.listener(**store)
+    elder = await s.connector("C", backoff=20, max_backoff=20)
+    await trio.sleep(1)
+    await elder.send("before")
+    await trio.sleep(1)
+    s.network.cut()
+    await trio.sleep(4)
+    heir = await s.connector("C")
+    await trio.sleep(30)
+    await elder.send("from the elder")
+    await heir.send("from the heir")
+    await trio.sleep(1)
+    assert (elder.texts, heir.texts) == (["from the heir"], ["from the elder"])

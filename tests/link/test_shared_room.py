@@ -26,6 +26,11 @@ async def member(s, name, address, **options):
     return party
 
 
+async def kill(listener, way):
+    way.cut()  # or it would store its members' last places
+    await listener.crash()
+
+
 def heard(party):
     return [(message.sender, message.text) for message in party.events(ct.Message)]
 
@@ -81,7 +86,7 @@ async def test_a_move_loses_and_repeats_nothing_in_either_direction(s, jetstream
         for party in (mover, stayer):
             nursery.start_soon(say, party, numbers(600))
         await trio.sleep(1.013)
-        await one.crash()
+        await kill(one, jetstream.ways["one"])
     await trio.sleep(1)
     assert mover.texts == stayer.texts == numbers(600)
     assert len(two.texts) == 1200
@@ -93,10 +98,10 @@ async def test_a_member_gets_all_that_was_said_while_every_listener_was_replaced
     one = await listener(s, "one")
     away = await member(s, "M", TWO + "," + ONE, max_backoff=100_000, backoff=100_000)
     await say(one, numbers(5))
-    await one.crash()
+    await kill(one, jetstream.ways["one"])
     one = await listener(s, "one")
     await say(one, numbers(100, 5))
-    await one.crash()
+    await kill(one, jetstream.ways["one"])
     await listener(s, "two")
     await trio.sleep(10)
     away.redial_now()
@@ -130,7 +135,7 @@ async def test_a_member_that_comes_back_to_its_first_listener_goes_on_from_the_s
     await say(speaker, [text.zfill(1000) for text in numbers(500)])
     meter.unreachable = None
     await trio.sleep(2)
-    await two.crash()
+    await kill(two, jetstream.ways["two"])
     before = sum(size for _, size in meter.down)
     await say(speaker, numbers(10, 500), 0.5)
     assert list(map(int, mover.texts)) == list(range(510))
@@ -179,7 +184,7 @@ async def test_presence_covers_all_listeners_and_a_dead_ones_members_time_out(s,
     await trio.sleep(0.5)
     await d.abandon()
     await trio.sleep(2)
-    await two.crash()
+    await kill(two, jetstream.ways["two"])
     await trio.sleep(10)
     assert presence(c)[0] == (0, "present", "B")
     assert presence(b)[1:] == [
@@ -194,7 +199,7 @@ async def test_presence_covers_all_listeners_and_a_dead_ones_members_time_out(s,
 async def test_a_quick_move_is_no_news_to_the_others(s, jetstream):
     one, _ = await two_listeners(s)
     b, mover = await member(s, "B", TWO), await member(s, "M", BOTH, fast_redial=True)
-    await one.crash()
+    await kill(one, jetstream.ways["one"])
     await trio.sleep(10)
     assert presence(b) == [(0, "present"), (0, "joined", "M")]
     assert [each[1:] for each in presence(mover)] == [("present", "B")] * 2
@@ -258,12 +263,12 @@ async def test_messages_beyond_the_largest_entry_go_in_parts(s, jetstream):
 
 @scene
 async def test_a_slow_member_makes_speakers_wait_only_at_half_the_log(s, jetstream):
-    _, two = await two_listeners(s, spool_bytes=400_000, buffer_bytes=10_000)
+    _, two = await two_listeners(s, spool_bytes=1 << 20, buffer_bytes=10_000)
     slow = await member(s, "slow", ONE, read=False, buffer_bytes=10_000)
-    texts = [text.zfill(1000) for text in numbers(1000)]
+    texts = [text.zfill(1000) for text in numbers(2000)]
     s.nursery.start_soon(say, two, texts, 0.001)
     await trio.sleep(20)
-    assert 150_000 < jetstream.bytes < 300_000
+    assert 400_000 < jetstream.bytes < 600_000
     slow.read_on()
     await trio.sleep(20)
     assert slow.texts == texts
@@ -271,7 +276,7 @@ async def test_a_slow_member_makes_speakers_wait_only_at_half_the_log(s, jetstre
 
 @scene
 async def test_a_stalled_member_is_told_how_much_has_gone_from_the_log(s, jetstream):
-    _, two = await two_listeners(s, spool_bytes=400_000, buffer_bytes=10_000)
+    _, two = await two_listeners(s, spool_bytes=1 << 20, buffer_bytes=10_000)
     stalled = await member(s, "stalled", ONE, read=False, buffer_bytes=10_000)
     for _ in range(200):
         await two.send(b"x" * 100_000)
@@ -287,7 +292,7 @@ async def test_a_stalled_member_is_told_how_much_has_gone_from_the_log(s, jetstr
 async def test_history_is_of_the_whole_room_and_outlasts_its_listeners(s, jetstream):
     one = await listener(s, "one")
     await say(await member(s, "B", ONE), numbers(10), 1)
-    await one.crash()
+    await kill(one, jetstream.ways["one"])
     await listener(s, "two")
     late = await member(s, "L", TWO, history=3)
     assert [(each.text, each.said_at) for each in late.events(ct.Message)] == [
@@ -377,3 +382,88 @@ async def test_a_message_for_one_peer_is_refused(s, jetstream):
     await member(s, "B", ONE)
     with pytest.raises(ValueError, match="for all alone"):
         await one.send("psst", to="B")
+    await member(s, "unread", ONE, read=False)
+    await say(one, ["for all"])
+    assert one.take_back("unread") == []
+
+
+@scene
+async def test_a_gap_is_still_told_if_the_member_moves_before_it_has_heard(s, jetstream):
+    one, two = await two_listeners(s, spool_bytes=1 << 20, buffer_bytes=10_000, stall=1)
+    mover = await member(s, "M", BOTH, read=False, buffer_bytes=10_000)
+    await say(two, ["x" * 100_000] * 100)
+    jetstream.ways["one"].delay = 0.3
+    mover.read_on()
+    await trio.sleep(0.1)
+    s.network.connections[0].black_hole()
+    await trio.sleep(2.5)
+    await kill(one, jetstream.ways["one"])
+    await trio.sleep(10)
+    assert len(mover.texts) + sum(gap.count for gap in mover.events(ct.Gap)) == 100
+
+
+@scene
+async def test_a_member_whose_place_was_never_stored_is_told_of_a_gap(s, jetstream):
+    one, two = await two_listeners(s)
+    jetstream.ways["one"].cut(stays_away=True)
+    mover = await member(s, "M", BOTH)
+    await say(two, numbers(3))
+    await one.crash()
+    await trio.sleep(5)
+    assert (mover.texts, len(mover.events(ct.Gap))) == ([], 1)
+
+
+@scene
+async def test_a_listener_that_is_behind_winds_no_place_back(s, jetstream):
+    _, two = await two_listeners(s)
+    jetstream.ways["one"].delay = 0.2
+    elder = await member(s, "M", TWO)
+    await say(two, numbers(200), 0.001)
+    await elder.abandon()
+    heir = await member(s, "M", ONE)
+    await say(two, ["new"], 10)
+    assert heir.texts == ["new"]
+
+
+@scene
+async def test_a_member_that_has_moved_is_forgotten_where_it_was(s, jetstream):
+    one, two = await two_listeners(s)
+    mover = await member(s, "M", BOTH, network=(meter := Meter(s.network)))
+    s.network.connections[0].black_hole()
+    meter.unreachable = ONE
+    await say(two, numbers(5), 1)
+    assert (mover.texts, list(one.each_peer())) == (numbers(5), [])
+    assert [each[1:] for each in presence(one)][-1] == ("joined", "M")
+
+
+@scene
+async def test_a_message_that_the_log_cannot_hold_is_a_gap_and_holds_nobody_up(s, jetstream):
+    jetstream.max_bytes = 2 << 20
+    one = await listener(s, "one", spool_bytes=1 << 20)
+    b = await member(s, "B", ONE)
+    await say(one, ["x" * 1_500_000, "next"], 2)
+    assert (b.texts, [gap.count for gap in b.events(ct.Gap)]) == (["next"], [1])
+
+
+@scene
+async def test_a_log_that_has_lost_its_end_is_noticed_even_if_it_has_grown_again(s, jetstream):
+    async def listen():
+        async with ct.listen(ONE, name="A", relay=True, nats="one", network=s.network) as one:
+            await say(one, numbers(3))
+            jetstream.ways["one"].cut(stays_away=True)
+            jetstream.lose_all_but(1)
+            await say(await listener(s, "two"), numbers(5))
+            jetstream.ways["one"].is_away = False
+            await one.wait_closed()
+
+    with pytest.raises(ct.NatsError, match="lost messages"):
+        await listen()
+
+
+@pytest.mark.parametrize(
+    "url", ["nats://s3cr,et@host", "me:s3cr/et@host", "nats://s3cret:99999", ""]
+)
+def test_a_bad_url_is_refused_without_being_shown(url):
+    with pytest.raises(ValueError, match="expected NATS servers") as caught:
+        ct.Nats(url)
+    assert "s3cr" not in f"{caught.value}{ct.Nats('NATS://s3cret@host,')}"

@@ -13,11 +13,11 @@ import pytest
 from chatterd_trio import Nats, aio, blocking
 from keys import Authority
 from nats_servers import needs_nats, operator_mode, start_servers
-from processes import METRICS, eventually, fetch, run
+from processes import METRICS, address_of, eventually, fetch, run
 
 pytestmark = needs_nats
 
-PIPE = subprocess.PIPE
+PIPE, DEVNULL = subprocess.PIPE, subprocess.DEVNULL
 PATIENT = 90  # a cluster takes many seconds to elect a leader
 EAGER = ["--fast-redial", "--backoff-ms", "20", "--raw"]
 
@@ -192,6 +192,7 @@ def test_what_is_no_place_for_a_room_is_an_error(servers):
     [server] = servers()
     assert "replicas > 1 not supported" in refusal(server.url, "--nats-replicas", 3)
     assert "insufficient storage" in refusal(server.url, "--spool-bytes", "1000000G")
+    assert "CHATTERD_LOG_default" not in server.ask("STREAM.NAMES")["streams"]
     server.ask("STREAM.CREATE.CHATTERD_LOG_taken", {"name": "CHATTERD_LOG_taken"})
     assert "is not a room's" in refusal(server.url, "--room", "taken")
     assert refusal(server.url.replace("nats:", "tls:")).endswith("it does not offer TLS")
@@ -207,6 +208,57 @@ def test_a_password_or_a_token(servers, room, login, settings):
     room(url).says("listening")
     for wrong in (server.url, url.replace("s3cret", "s3cret2")):
         assert refusal(wrong).endswith("it has refused our credentials")
+
+
+def test_the_documented_permissions_are_enough_and_needed(servers, room, connect, feed):
+    allowed = (
+        'publish: ["chatterd.ops.>", "$JS.API.>"], subscribe: ["chatterd.ops.words.*", "_INBOX.>"]'
+    )
+    user = f"{{ user: me, password: s3cret, permissions: {{ {allowed} }} }}"
+    [server] = servers(settings=f"authorization {{ users: [{user}] }}")
+    url = server.url.replace("//", "//me:s3cret@")
+    assert (
+        connect(room(url, "--room", "ops").address, "--exit-on-eof", stdin=feed(b"x")).wait() == 0
+    )
+    assert "allowed to publish on chatterd.default.>" in refusal(url)
+
+
+def test_a_signal_ends_the_wait_for_a_server(room, server):
+    daemon = room(f"nats://{address_of(server)}")
+    with server.accept()[0]:
+        daemon.process.send_signal(signal.SIGINT)
+        assert daemon.wait() == 130
+
+
+def test_many_speakers_with_large_last_entries_move(servers, room):
+    [server] = servers()
+    one, two = room(server.url, stdout=DEVNULL), room(server.url, stdout=DEVNULL)
+    options = {"guest": True, "fast_redial": True}
+
+    async def speak(number, has_spoken, has_moved):
+        async with aio.connect(
+            f"A@{one.address},{two.address}", name=str(number), **options
+        ) as link:
+            await link.send(bytes(900_000))
+            await link.flush()
+            await has_spoken.wait()
+            await link.send("more")
+            await has_moved.wait()
+            await link.flush()
+
+    async def main():
+        has_spoken, has_moved = asyncio.Barrier(121), asyncio.Barrier(121)
+        async with asyncio.timeout(PATIENT), asyncio.TaskGroup() as group:
+            for number in range(120):
+                group.create_task(speak(number, has_spoken, has_moved))
+            while has_spoken.n_waiting < 120:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+            one.process.kill()
+            await has_spoken.wait()
+            await has_moved.wait()
+
+    asyncio.run(main())
+    assert "cannot reach" not in two.err
 
 
 def test_a_creds_file(servers, room, tmp_path):

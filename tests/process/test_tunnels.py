@@ -1,11 +1,8 @@
 """--expose, --forward and --stdio, with real sockets, OpenSSH, curl and a database's client."""
 
-import contextlib
-import getpass
 import os
 import random
 import shlex
-import shutil
 import signal
 import socket
 import struct
@@ -16,15 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from processes import COMMAND, PATIENCE, QUICK, address_of, dial, eventually, run
+from processes import COMMAND, PATIENCE, QUICK, address_of, dial, eventually, needs, run
 
 PIPE = subprocess.PIPE
 RELAY = Path(__file__).parents[2] / "scripts/relay.py"
 DATA = random.Random(1).randbytes(3_000_000)
-
-
-def needs(*programs):
-    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {programs}")
 
 
 def read_all(sock):
@@ -220,21 +213,8 @@ def test_a_database_transaction_outlives_cuts(listen, connect, cutting, spawn, t
 
 
 @needs("sshd", "ssh", "scp", "rsync")
-def test_ssh_scp_and_rsync_outlive_cuts(listen, cutting, spawn, tmp_path):
-    for name in ("host", "user"):
-        subprocess.run(
-            ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", tmp_path / name], check=True
-        )
-    with contextlib.suppress(PermissionError):
-        os.makedirs("/run/sshd", exist_ok=True)  # which it wants only as root
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        target = address_of(free)
-    (tmp_path / "sshd").write_text(
-        f"ListenAddress {target}\nHostKey {tmp_path}/host\nAuthorizedKeysFile {tmp_path}/user.pub\n"
-        "StrictModes no\nPidFile none\nSubsystem sftp internal-sftp\n"
-    )
-    sshd = spawn(shutil.which("sshd"), "-De", "-f", tmp_path / "sshd", stderr=PIPE)
-    assert b"listening" in sshd.stderr.readline()
+def test_ssh_scp_and_rsync_outlive_cuts(listen, cutting, sshd, tmp_path):
+    target = f"127.0.0.1:{sshd.port}"
     run("keygen", key := tmp_path / "key")
     address = cutting(listen("--key", key, "--expose", f"ssh={target}").address)
     proxy = [
@@ -248,10 +228,8 @@ def test_ssh_scp_and_rsync_outlive_cuts(listen, cutting, spawn, tmp_path):
         str(key),
         *QUICK,
     ]
-    (config := tmp_path / "ssh").write_text(
-        f"ProxyCommand {shlex.join(proxy)} --stdio ssh\nIdentityFile {tmp_path}/user\n"
-        f"User {getpass.getuser()}\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n"
-        "LogLevel ERROR\nBatchMode yes\n"
+    (config := sshd.config).write_text(
+        f"ProxyCommand {shlex.join(proxy)} --stdio ssh\n{config.read_text()}"
     )
     (source := tmp_path / "in").write_bytes(DATA)
 

@@ -152,9 +152,10 @@ def _connect(parser: argparse.ArgumentParser) -> None:
     about = "the listener; more addresses may follow after commas, and one may be unix:PATH"
     _value(parser, "--peer", "NAME@HOST:PORT", about, required=True, type=values.free_text)
     _link(parser, dials=True)
+    group = parser.add_argument_group("in a room")
     about = f"first get a room's last N messages (default 0, or {defaults.UI_HISTORY} with --ui)"
-    _value(parser, "--history", "N", about, type=values.integer(0))
-    _switch(parser, "--guest", about="only speak: be sent no messages, and stay off a room's roll")
+    _value(group, "--history", "N", about, type=values.integer(0))
+    _switch(group, "--guest", about="only speak: be sent no messages, and stay off a room's roll")
     parser.set_defaults(json_input=False, nats=None)
 
 

@@ -13,13 +13,13 @@ def check(args: Namespace) -> None:
         raise ValueError("--json-input excludes --no-stdin, --ui, --once and --follow")
     if args.output is not None:
         _check_output(args)
-    _check_state(args)
     if args.command == "listen":
         _check_nats(args)
     elif args.guest and (args.once or args.ui or args.history or args.output is not None):
         raise ValueError(
             "a --guest hears nothing, so it excludes --once, --ui, --history and --output"
         )
+    _check_state(args)
     if args.expose or args.forward or args.stdio is not None:
         from ..tunnels.options import check_tunnels
 
@@ -62,7 +62,7 @@ def _check_nats(args: Namespace) -> None:
                 raise ValueError(f"--{name.replace('_', '-')} needs --nats")
     elif not args.relay:
         raise ValueError("--nats is for a room, so it needs --relay")
-    elif args.state is not None:
-        raise ValueError("--nats excludes --state: the room is in JetStream, and not in a listener")
+    elif args.state is not None or args.follow:
+        raise ValueError("--nats excludes --state and --follow: such a listener keeps nothing")
     elif args.once or args.json_input:
         raise ValueError("--nats has no single peers, so it excludes --once and --json-input")

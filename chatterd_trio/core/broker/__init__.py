@@ -15,4 +15,5 @@ view        our user's way through it
 places      when a member's place is stored, and what a newcomer is given
 notes       the stored places of all members of one name
 fellows     the other listeners, and who is present with them
+seating     who is present with us
 """

@@ -12,10 +12,12 @@ from collections.abc import Hashable, Iterator
 
 from ...wire import records
 from ...wire.entries import WORD_OVERHEAD, Change, Word
+from ...wire.frames import clip_name, to_text
+from ..events import CHANGES, Presence
 from ..link import Link
 from ..log import Position
 from ..roll import Roll
-from ..terms import Terms
+from ..store import Basis
 
 
 class _Fellow:
@@ -28,8 +30,8 @@ class _Fellow:
 
 
 class Fellows:
-    def __init__(self, own_id: bytes, terms: Terms, roll: Roll) -> None:
-        self._id = own_id
+    def __init__(self, basis: Basis, roll: Roll) -> None:
+        terms, self._id, self._inbox = basis.terms, basis.id, basis.inbox
         self._timeout = terms.timeout
         self._period = min(terms.heartbeat, terms.timeout / 3)
         self._roll = roll
@@ -44,6 +46,9 @@ class Fellows:
 
     def is_alive(self, listener: str) -> bool:
         return listener == self._id.hex() or any(listener == each.hex() for each in self._fellows)
+
+    def is_elsewhere(self, seat: bytes) -> bool:
+        return any(seat in fellow.seats for fellow in self._fellows.values())
 
     def needs(self) -> Iterator[Position]:
         return (fellow.needs for fellow in self._fellows.values())
@@ -62,7 +67,7 @@ class Fellows:
 
     def enter(self, seat: bytes, name: bytes, link: Link, now: float) -> None:
         self._sitters.setdefault(seat, set()).add(link)
-        self._roll.enter(seat, name, link, now)
+        self._seat(seat, name, link, now)
         if seat not in self._ours:
             self._ours[seat] = name
             self._tell(Change(records.JOINED, seat, name))
@@ -77,11 +82,18 @@ class Fellows:
         if self._changes is not None:
             self._changes.append(change)
 
+    def _seat(self, seat: bytes, name: bytes, link: Link | None, now: float) -> None:
+        """Our own user is told too, since most members are no peers of ours."""
+        if self._roll.enter(seat, name, link, now):
+            self._inbox.post(Presence(CHANGES[records.JOINED], (to_text(name),)))
+
     def _vacate(self, seat: bytes, sitter: Hashable, how: int, now: float) -> None:
         self._sitters[seat].discard(sitter)
         if not self._sitters[seat]:
             del self._sitters[seat]
-            self._roll.leave(seat, how, sitter if isinstance(sitter, Link) else None, now)
+            link = sitter if isinstance(sitter, Link) else None
+            if name := self._roll.leave(seat, how, link, now):
+                self._inbox.post(Presence(CHANGES[how], (to_text(name),)))
 
     # Words
 
@@ -126,7 +138,7 @@ class Fellows:
         if kind == records.JOINED:
             fellow.seats.add(seat)
             if seat not in self._sitters:
-                self._roll.enter(seat, name[:255], None, now)
+                self._seat(seat, clip_name(name), None, now)
             self._sitters.setdefault(seat, set()).add(listener)
         elif seat in fellow.seats:
             fellow.seats.remove(seat)

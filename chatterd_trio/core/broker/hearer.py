@@ -4,8 +4,10 @@ import hashlib
 import math
 
 from ...wire.frames import to_bytes
+from ..events import DropReason
 from ..link import Link, LinkPhase
-from ..spool.stored_log import Cursor, Place
+from ..spool.changes import Row
+from ..spool.stored_log import Cursor
 from ..spool.window import Window
 from .log import as_voice
 from .notes import Note
@@ -25,20 +27,34 @@ class Hearer:
         self.since = now
         self.idle_at = -math.inf  # when it last had nothing to confirm
         self.window: Window | None = None  # once it is settled where it begins
-        self.voices: set[int] = set()
         self.stored: Note | None = None
+        self._muted: dict[int, float] = {}  # voices, each up to an entry
 
     def begin(self) -> None:
-        self.voices.add(as_voice(voice_of(self.link)))
+        self._muted[as_voice(voice_of(self.link))] = math.inf
         self.window = Window(self.link)
         self.window.route.cursors.append(self.cursor)
+        self.window.miss(self.stored.missed if self.stored else 0)
+
+    def is_own(self, row: Row) -> bool:
+        return row.at.number < self._muted.get(row.said_by, 0)
 
     def note_idle(self, now: float) -> None:
         self.idle_at = now
 
     @property
     def has_finished(self) -> bool:
-        return self.link.phase is LinkPhase.GONE and self.link.finished
+        """And has said goodbye, so that it needs its place no more."""
+        link = self.link
+        is_gone = link.phase is LinkPhase.GONE and link.feed.dropped_for is DropReason.LEFT
+        return is_gone and link.finished
+
+    @property
+    def missed(self) -> int:
+        """Messages before its place that are gone, of which it may not have heard."""
+        if self.window is None:
+            return self.stored.missed if self.stored else 0
+        return self.window.missed + self.link.feed.unheard_gap
 
     def note(self, listener: str) -> Note:
         """What should be stored now."""
@@ -47,14 +63,15 @@ class Hearer:
             link.attempt,
             listener if link.phase is LinkPhase.LINKED else "",
             self.cursor.confirmed,
-            stored.voices if stored else [voice_of(link).hex()],
+            self.missed,
+            stored.voice if stored else voice_of(link).hex(),
+            stored.elders if stored else {},
             stored.rivals if stored else [],
             may_return=link.phase is not LinkPhase.RETIRED or link.heir is not None,
         )
 
-    def note_stored(self, note: Note, latest: Place) -> None:
-        """It begins no later than `latest`, in case JetStream has lost the end of its log."""
-        self.stored = note
-        self.voices.update(as_voice(bytes.fromhex(each)) for each in note.voices)
+    def adopt(self, stored: Note) -> None:
+        self.stored = stored
         if self.window is None:
-            self.cursor.move_to(min(note.place, latest))
+            self.cursor.move_to(stored.place)
+            self._muted = {int(voice, 16): until for voice, until in stored.elders.items()}

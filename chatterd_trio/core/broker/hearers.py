@@ -123,14 +123,14 @@ class Hearers:
             at, within = hearer.cursor.confirmed
 
             def owed_from(row: Row) -> int:
-                if row.said_by in hearer.voices or row.at.number > at.number:
+                if hearer.is_own(row) or row.at.number > at.number:
                     return 0
                 return within if row.at.number == at.number else row.record.count
 
             members.tell_first(hearer.link, log.history.last(count, owed_from), now)
         if not window.route.is_flying:
             hearer.note_idle(now)
-        window.fill(members, log.shelf, hearer.voices, now)
+        window.fill(members, log.shelf, hearer.is_own, now)
         window.confirm()  # what it has said itself needs no answer
         if ends_at is not None and log.end.number > ends_at:
             window.end_if_drained(members, now)

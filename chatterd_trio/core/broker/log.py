@@ -41,6 +41,7 @@ class BrokerLog:
         self.shelf = Shelf()
         self.history = History[Row]() if has_history else None
         self.holders = self._log.holders
+        self.last_read: tuple[int, Head | None] = 0, None
         self.lead = size // 2  # how far speakers may be ahead of a holder
 
     @property
@@ -60,8 +61,16 @@ class BrokerLog:
         for each in found:
             row = self._shelve(each, self.end)
             self._log.note_stored(row)
-            if self.history is not None and row.record.body and not row.source:
+            self.last_read = each.number, each.head
+            if self.history is not None and row.record.body:
                 self.history.add(row, row.said_at)
+
+    def skip_to(self, first: int, messages: int) -> None:
+        """JetStream has let go of what we had yet to read, which was at least so many."""
+        number, cost, before = self.end
+        last = Position(first - 1, cost, before + messages)
+        self._mark_hole(number, last.behind(_NOTHING))
+        self._log.note_stored(Row(0, last, 0, _NOTHING, 0.0))
 
     def fill(self, number: int, found: list[Found]) -> dict[int, None]:
         """With what was read from that number on. Returns the readers that have waited for it."""
@@ -85,7 +94,7 @@ class BrokerLog:
         row = Row(0, at, at.number, _NOTHING, found.said_at)
         if head is not None and head.kind != entries.PART:
             if found.content is None:
-                row = row._replace(record=Record(head.kind, count=head.size))
+                row = row._replace(record=Record(head.kind, count=head.message_count))
                 self._mark_hole(at.number, at.behind(row.record))
                 return row
             row = self._with_record(row, head, found.content)

@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 
 from ..spool.stored_log import Place
 
-_MAX_VOICES: Final = 4
+_MAX_ELDERS: Final = 4
 _MAX_RIVALS: Final = 8
 _MAX_SUCCEEDED: Final = 256
 
@@ -20,15 +20,18 @@ class Note(NamedTuple):
     attempt: int  # its count of connections, which exposes a listener that it has left
     listener: str  # empty while it is away
     place: Place
-    voices: list[str]  # its own, which its state directory keeps, and then its elders'
+    missed: int  # messages before that which are gone, of which it may not have heard
+    voice: str  # which its state directory keeps
+    elders: dict[str, int]  # their voices, which it does not hear before those entries
     rivals: list[str]
     may_return: bool = True  # it has not said goodbye
     has_heir: bool = False
 
 
 class Notes:
-    def __init__(self, data: bytes, is_alive: Callable[[str], bool]) -> None:
-        """`is_alive` is asked of listeners."""
+    def __init__(self, data: bytes, is_alive: Callable[[str], bool], end: int) -> None:
+        """`is_alive` is asked of listeners, and `end` is the number of the log's next entry."""
+        self._end = end
         self._is_alive = is_alive
         self._notes: dict[str, Note] = {}  # by process, the latest to have linked last
         try:
@@ -53,29 +56,36 @@ class Notes:
         table = {k: n._asdict() | {"place": n.place.to_note()} for k, n in self._notes.items()}
         return json.dumps(table, separators=(",", ":")).encode()
 
-    def forget(self, process: str) -> None:
-        self._notes.pop(process, None)
+    def forget(self, process: str, note: Note) -> None:
+        if (old := self._notes.get(process)) and old.attempt <= note.attempt:
+            del self._notes[process]
 
     def update(self, process: str, note: Note) -> Note:
-        if (old := self._notes.get(process)) and old.attempt <= note.attempt:
+        if (old := self._notes.get(process)) is None:
+            if note.listener:  # or it may have finished elsewhere
+                self._notes[process] = note
+        elif old.attempt <= note.attempt:
             self._notes[process] = note._replace(has_heir=old.has_heir and not note.listener)
         return note
 
-    def arrive(self, process: str, note: Note) -> Note:
+    def arrive(self, process: str, note: Note, *, has_been_here: bool) -> Note:
         """`note` is that of a newcomer who is owed nothing. Returns what it is really owed."""
-        notes = self._notes
+        notes, newcomer = self._notes, note
         if old := notes.get(process):
-            note = note._replace(place=old.place, voices=old.voices, rivals=old.rivals)
+            note = old._replace(attempt=note.attempt, listener=note.listener, has_heir=False)
             if old.attempt > note.attempt:
                 return note
             del notes[process]
         else:
-            kin = [each for each in notes if notes[each].voices[:1] == note.voices[:1]]
+            kin = [each for each in notes if notes[each].voice == note.voice]
             open_to_heirs = [each for each in notes if not notes[each].has_heir]
             if elders := kin or [each for each in open_to_heirs if self._is_away(each)]:
                 note = self._inherit(elders[-1], note, is_kin=bool(kin))
-            else:
-                note = note._replace(rivals=open_to_heirs[-_MAX_RIVALS:])
+            else:  # if its place was lost, or never stored, nobody knows what it has missed
+                is_lost = has_been_here and self._end > 1
+                note = note._replace(rivals=open_to_heirs[-_MAX_RIVALS:], missed=int(is_lost))
+        if note.place.at.number > self._end:  # JetStream has lost the end of its log
+            note = note._replace(place=newcomer.place, missed=note.missed + 1)
         notes[process] = note
         return note
 
@@ -86,7 +96,7 @@ class Notes:
         ]
         if elder := next(filter(self._is_away, reversed(rivals)), None):
             heir = self._inherit(elder, note, is_kin=False)
-            return heir._replace(place=note.place if has_begun else heir.place, rivals=[])
+            return (note if has_begun else heir)._replace(rivals=[])
         return note._replace(rivals=rivals)
 
     def is_any_rival_behind(self, note: Note) -> bool:
@@ -103,5 +113,7 @@ class Notes:
             self._notes[elder] = old._replace(has_heir=True)
         else:
             del self._notes[elder]
-        voices = list(dict.fromkeys(note.voices + old.voices))[:_MAX_VOICES]
-        return note._replace(place=old.place, voices=voices)
+        elders = old.elders if is_kin else old.elders | {old.voice: self._end}
+        return note._replace(
+            place=old.place, missed=old.missed, elders=dict(list(elders.items())[-_MAX_ELDERS:])
+        )

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Final, NamedTuple
 
 from ..link import LinkPhase
-from ..spool.stored_log import Place
 from .hearer import Hearer
 from .log import BrokerLog
 from .notes import Note, Notes
@@ -42,7 +41,11 @@ class Places:
         is_here = link.phase is LinkPhase.LINKED
         if stored is None or bool(stored.listener) != is_here or hearer.has_finished:
             self._urgent[hearer.key] = None
-        elif stored.place == hearer.cursor.confirmed and not stored.rivals:
+        elif (stored.place, stored.missed, stored.rivals) == (
+            hearer.cursor.confirmed,
+            hearer.missed,
+            [],
+        ):
             return
         self._changed.setdefault(hearer.key, {})[hearer] = None
 
@@ -62,20 +65,28 @@ class Places:
             self._urgent |= dict.fromkeys(list(self._changed)[:_NAMES_AT_ONCE])
         return list(self._urgent)[:_NAMES_AT_ONCE]
 
-    def revise(self, key: str, data: bytes, max_bytes: int, now: float) -> Revision:
-        notes, revised = Notes(data, self._is_alive), {}
+    def has_newcomers(self, keys: list[str]) -> bool:
+        return any(hearer.stored is None for key in keys for hearer in self._changed[key])
+
+    def revise(
+        self, key: str, data: bytes, last: int | None, max_bytes: int, now: float
+    ) -> Revision:
+        """`last` is JetStream's word on the log, from after `data` was read. Newcomers need it."""
+        notes = Notes(data, self._is_alive, max((last or 0) + 1, self._log.end.number))
+        revised = {}
         # Newcomers come last, so that they find their elders as those are now.
         for hearer in sorted(self._changed[key], key=lambda each: each.stored is None):
-            revised[hearer] = self._revise(hearer, notes, now)
+            if hearer.stored is not None or last is not None:
+                revised[hearer] = self._revise(hearer, notes, now)
         return Revision(key, notes.encode(max_bytes), revised)
 
     def _revise(self, hearer: Hearer, notes: Notes, now: float) -> tuple[Note | None, bool]:
         process, note = (hearer.link.id or b"").hex(), hearer.note(self._id)
         if hearer.has_finished:
-            notes.forget(process)
+            notes.forget(process, note)
             return None, False
         if hearer.stored is None:
-            note = notes.arrive(process, note)
+            note = notes.arrive(process, note, has_been_here=hearer.link.has_been_here)
         note = notes.watch_rivals(note, has_begun=hearer.window is not None)
         if now >= hearer.since + self._patience or not note.listener:
             note = note._replace(rivals=[])
@@ -90,7 +101,7 @@ class Places:
                 note, must_wait = revision.notes[hearer]
                 if note is None:
                     continue
-                hearer.note_stored(note, Place(self._log.end))
+                hearer.adopt(note)
                 if hearer.window is None and not must_wait:
                     hearer.begin()
             self.review(hearer)

@@ -1,7 +1,6 @@
 """A room on NATS, as a node's store and as its listener's relay."""
 
 import math
-from collections import deque
 from typing import NamedTuple
 
 from ...wire import records
@@ -20,6 +19,7 @@ from .hearer import voice_of
 from .hearers import Hearers
 from .log import BrokerLog, Found, as_voice
 from .places import Places
+from .seating import Seating
 from .sending import BrokerOutgoing, BrokerPressure
 from .speaking import Said, Speaking
 
@@ -37,7 +37,6 @@ class Joined(NamedTuple):
 class BrokerRoom(Store):
     outgoing: BrokerOutgoing
     due_at = math.inf
-    is_overfull = False  # nothing waits here that has no credit
 
     def __init__(self, joined: Joined, basis: Basis) -> None:
         terms = basis.terms
@@ -50,17 +49,19 @@ class BrokerRoom(Store):
         self.hearers = Hearers(basis, log, self.places)
         outgoing = BrokerOutgoing(basis, self.speaking, self.hearers)
         super().__init__(basis, outgoing, BrokerPressure(basis, outgoing))
-        self.fellows: Fellows = Fellows(basis.id, terms, Roll(basis.members, outgoing))
+        self.fellows: Fellows = Fellows(basis, Roll(basis.members, outgoing))
         self._view = view.View(basis, self.incoming, log, joined.at)
-        self._changes: deque[tuple[Link, int]] = deque()  # of presence
-        self._seats: dict[Link, bytes] = {}
-        self._seated: set[Link] = set()
+        self._seating = Seating(self.fellows)
         self._needs = self._told_needs = log.end
 
     def open_room(self) -> Room:
         return self
 
     # As a room
+
+    @property
+    def is_overfull(self) -> bool:
+        return self._view.is_overfull
 
     def pass_on(self, link: Link, item: Delivery | Finished) -> None:
         voice = voice_of(link)
@@ -72,25 +73,28 @@ class BrokerRoom(Store):
         self.speaking.add(Said(item.record.spoken_by(speaker_of(link)), voice, source, item))
 
     def enter(self, link: Link) -> None:
-        self._changes.append((link, records.JOINED))
+        self._seating.note(link, records.JOINED)
 
     def leave(self, link: Link, *, timed_out: bool) -> None:
-        self._changes.append((link, records.TIMED_OUT if timed_out else records.LEFT))
+        self._seating.note(link, records.TIMED_OUT if timed_out else records.LEFT)
 
     def succeed(self, elder: Link, heir: Link) -> None:
-        if elder in self._seated:
-            self._seats.setdefault(heir, self._seats[elder])
+        self._seating.succeed(elder, heir)
 
     def return_from_elsewhere(self, link: Link) -> bool:
         self.hearers.start_over(link)
         return True
 
+    def take_moved(self) -> list[Link]:
+        return [
+            link for link in self._seating.take_moved() if link not in self._basis.members.connected
+        ]
+
     def advance(self, now: float) -> None:
         basis, members = self._basis, self._basis.members
         if self.speaking.settled:
             self._settle(now)
-        if self._changes:
-            self._change_presence(now)
+        self._seating.advance(now)
         while members.log.lag() >= members.shared_window and (slowest := members.log.slowest()):
             members.drop(slowest, DropReason.STALLED)  # for news of members; its messages stay
         has_ended = members.has_ended and self.outgoing.confirmed == self.outgoing.messages
@@ -113,18 +117,6 @@ class BrokerRoom(Store):
                 if self._basis.members.has_ended:
                     self.hearers.wake_all()
         self.incoming.confirm()
-
-    def _change_presence(self, now: float) -> None:
-        while self._changes:
-            link, kind = self._changes.popleft()
-            if kind != records.JOINED:
-                if link in self._seated:
-                    self._seated.remove(link)
-                    self.fellows.leave(self._seats.pop(link), kind, link, now)
-            elif not link.peer.guest:
-                self._seated.add(link)
-                seat = self._seats.setdefault(link, voice_of(link))
-                self.fellows.enter(seat, speaker_of(link), link, now)
 
     def _review_needs(self, stalled_since: float) -> None:
         log = self.log
@@ -151,6 +143,10 @@ class BrokerRoom(Store):
         if found:
             self.hearers.wake_all(self.log.end.cost - before)
 
+    def skip_to(self, first: int) -> None:
+        self.log.skip_to(first, self.speaking.unread_messages)
+        self.hearers.wake_all()
+
     def take_words(self, max_bytes: int, now: float) -> list[bytes]:
         self._told_needs = self._needs
         return self.fellows.take_words(self._needs, max_bytes, now)
@@ -162,3 +158,5 @@ class BrokerRoom(Store):
             except ProtocolError:
                 continue
             self.fellows.hear(word, now)
+            for change in word.changes:
+                self._seating.look_for(change.seat)

@@ -58,7 +58,7 @@ class Speaking:
         self._lanes: OrderedDict[Hashable, deque[Said]] = OrderedDict()  # which take turns
         self._chains: OrderedDict[str, _Chain] = OrderedDict()
         self._unread: deque[tuple[int, int, int]] = deque()  # our entries: number, cost, messages
-        self._unread_cost = self._unread_messages = 0
+        self._unread_cost = self.unread_messages = 0
         self._max_ahead = min(_MAX_AHEAD, log.lead // 4)
         self.last_number = 0  # all that has been settled is in entries up to this
         self.settled: list[Said] = []
@@ -83,7 +83,7 @@ class Speaking:
         while unread and unread[0][0] < end.number:
             _, cost, messages = unread.popleft()
             self._unread_cost -= cost
-            self._unread_messages -= messages
+            self.unread_messages -= messages
         is_held_up = needed.number < end.number and end.cost - needed.cost >= self._log.lead
         return self._unread_cost < self._max_ahead and not is_held_up
 
@@ -100,7 +100,9 @@ class Speaking:
     def note_last(self, chain: str, lane: Hashable, number: int, head: Head | None) -> None:
         """JetStream may have let go of what we know to have been there."""
         known = self._chains.pop(chain, _Chain(0, 0))
-        self._chains[chain] = _Chain(number, max(known.end, head.number + head.size if head else 0))
+        self._chains[chain] = _Chain(
+            number, max(known.end, head.number + head.message_count if head else 0)
+        )
         if len(self._chains) > _MAX_CHAINS:
             self._chains.popitem(last=False)
         self.last_number = max(self.last_number, number)
@@ -148,7 +150,7 @@ class Speaking:
             record.kind,
             0,
             end.cost + self._unread_cost,
-            end.messages + self._unread_messages,
+            end.messages + self.unread_messages,
             self._log.history_from,
             self._id,
             said.voice,
@@ -161,9 +163,9 @@ class Speaking:
 
     def note_added(self, draft: Draft, number: int) -> None:
         cost = len(draft.content) + records.OVERHEAD
-        self._unread.append((number, cost, draft.head.size))
+        self._unread.append((number, cost, draft.head.message_count))
         self._unread_cost += cost
-        self._unread_messages += draft.head.size
+        self.unread_messages += draft.head.message_count
         self.note_last(draft.chain, draft.lane, number, draft.head)
 
 

@@ -23,6 +23,7 @@ from .log import BrokerLog, as_voice
 
 READER: Final = 0  # no peer has this id
 _MAX_SPEAKERS: Final = 16384
+_MAX_ENDINGS: Final = 65536
 
 
 class View:
@@ -30,7 +31,7 @@ class View:
         self._basis = basis
         self._incoming = incoming
         self._log = log
-        self._own_voice = (as_voice(basis.id),)
+        self._own_voice = as_voice(basis.id)
         self._room = Peer(basis.terms.name)
         self._route, self._cursor = Route(), log.cursor(READER, Place(log.end))
         self._route.cursors.append(self._cursor)
@@ -40,6 +41,11 @@ class View:
         self._shown_cost = 0
         self._endings: deque[tuple[int, Finished]] = deque()
         self.active_at = now
+
+    @property
+    def is_overfull(self) -> bool:
+        """While our user reads nothing, each member that finishes leaves a notice behind."""
+        return len(self._endings) >= _MAX_ENDINGS
 
     def note_speaker(self, voice: int, link: Link) -> None:
         self._speakers[voice] = link
@@ -63,7 +69,7 @@ class View:
         ):
             if cursor.is_at_hole:
                 inbox.post(Gap(self._room, cursor.leap()))
-            elif row := route.take(cursor, self._own_voice):
+            elif row := route.take(cursor, lambda row: row.said_by == self._own_voice):
                 self._show(row, now)
                 route.confirm(row.record.count)
             else:

@@ -7,6 +7,8 @@ from typing import Final
 from ...wire.control import Feature
 from ..link import Link
 from ..members import Members
+from ..numbering import new_origin
+from .changes import Row
 from .lines import Lines
 from .route import Route
 from .shelf import Shelf
@@ -20,6 +22,7 @@ class Reader:
     def __init__(self, number: int, link: Link, voice: int = 0) -> None:
         self.id = number
         self.voice = voice or number  # its heirs keep its voice, and do not hear it in a room
+        self._bequeathed = 0, 0  # a voice that its heir has, and its last row in that
         self.link = link
         self.window = Window(link)
         self.routes = {MESSAGES: self.window.route}
@@ -85,8 +88,18 @@ class Reader:
         self.window.miss(elder.window.missed)
         self.voice = elder.voice
 
-    def follow_heir(self) -> None:
-        self.heir = self.link.heir
+    def follow_heir(self, last_order: int) -> None:
+        """One that returns after all needs a new voice, or the two would not hear each other."""
+        link = self.link
+        self.heir = link.heir
+        if self.heir is not None:
+            self._bequeathed = self.voice, last_order
+        else:
+            self.voice = -int.from_bytes(new_origin(link.secret + link.attempt.to_bytes(8))[:7])
+
+    def _is_own(self, row: Row) -> bool:
+        voice, until = self._bequeathed
+        return row.said_by == self.voice or (row.said_by == voice and row.order <= until)
 
     def count_private(self) -> None:
         cursors = self.routes[MESSAGES].cursors
@@ -111,7 +124,7 @@ class Reader:
     def pump(self, members: Members, shelf: Shelf, now: float) -> None:
         """Fill the window for messages. Needs that it is ready."""
         self.has_begun = True
-        self.window.fill(members, shelf, (self.voice,), now)
+        self.window.fill(members, shelf, self._is_own, now)
 
     def end_if_drained(self, members: Members, now: float) -> None:
         """The end of input goes behind all else, so only when files' lines are confirmed."""

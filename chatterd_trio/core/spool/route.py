@@ -1,7 +1,7 @@
 """One reader's way through the logs of one source, in the order in which their rows were said."""
 
 from collections import deque
-from collections.abc import Container
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .changes import Row
@@ -53,11 +53,11 @@ class Route:
                     best, order = cursor, cursor.head.order
         return best
 
-    def take(self, cursor: Cursor, voices: Container[int] = ()) -> Row | None:
+    def take(self, cursor: Cursor, is_own: Callable[[Row], bool] | None = None) -> Row | None:
         """The rest of its head. None is what the peer has said itself, or has no messages."""
         row, start = cursor.head, cursor.next
         assert row is not None
-        count = 0 if row.said_by in voices else row.record.count - start.within
+        count = 0 if is_own and is_own(row) else row.record.count - start.within
         cursor.advance()
         self._flights = self._flights or deque()
         self._flights.append(_Flight(cursor, start, cursor.next, count, row.said_at))

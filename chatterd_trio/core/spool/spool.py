@@ -207,7 +207,9 @@ class Spool:
         if self._confirm(reader):
             link.note_progress(now)
         if link.heir is not reader.heir:
-            reader.follow_heir()
+            reader.follow_heir(self.logs.last_order)
+            if link.heir is None:
+                self.readers.note(reader)
             if link.heir is not None and link.last_heir.phase is not LinkPhase.GONE:
                 self.readers.hand_over(reader, self.readers.of(link.last_heir))
         if (

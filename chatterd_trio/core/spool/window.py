@@ -1,11 +1,12 @@
 """A link's feed as a window on a route: it holds only what is on its way to the peer."""
 
-from collections.abc import Container
+from collections.abc import Callable
 
 from ...wire import records
 from ...wire.records import Record
 from ..link import Link, LinkPhase
 from ..members import Members
+from .changes import Row
 from .route import Route
 from .shelf import Shelf
 from .stored_log import Cursor
@@ -43,8 +44,10 @@ class Window:
         is_linked = link.phase is LinkPhase.LINKED and link in members.connected
         return is_linked and not (link.feed.dropped_for or link.feed.is_held)
 
-    def fill(self, members: Members, shelf: Shelf, voices: Container[int], now: float) -> None:
-        """Needs `is_ready`. What was said in one of `voices` is passed over."""
+    def fill(
+        self, members: Members, shelf: Shelf, is_own: Callable[[Row], bool], now: float
+    ) -> None:
+        """Needs `is_ready`. What the peer has said itself is passed over."""
         link, route = self._link, self.route
         if self.missed or route.has_fallen:
             if route.is_flying:
@@ -57,7 +60,7 @@ class Window:
                 if route.is_flying:
                     return
                 members.announce_gap(link, cursor.leap())
-            elif row := route.take(cursor, voices):
+            elif row := route.take(cursor, is_own):
                 if row.source and row.record.origin != self._last_named:
                     self._last_named = row.record.origin
                     members.tell(link, records.naming(self._last_named, row.source), now)

@@ -63,15 +63,23 @@ class JetStream:
         self.max_bytes = 0
 
     async def _cross(self, call: Callable[[*Ts], Coroutine[Any, Any, T]], *arguments: *Ts) -> T:
+        async def outcome() -> T | Exception:  # so that asyncio logs none that comes too late
+            try:
+                return await call(*arguments)
+            except Exception as error:
+                return error
+
         await trio.lowlevel.checkpoint_if_cancelled()
-        done, future = trio.Event(), asyncio.run_coroutine_threadsafe(call(*arguments), self._loop)
+        done, future = trio.Event(), asyncio.run_coroutine_threadsafe(outcome(), self._loop)
         future.add_done_callback(lambda _: self._token.run_sync_soon(done.set))
         try:
             await done.wait()
         finally:
             future.cancel()
         try:
-            return future.result()
+            if isinstance(result := future.result(), Exception):
+                raise result
+            return result
         except NatsError as error:
             raise type(error)(f"NATS at {self._where}: {error}") from None
         except (OSError, nats.errors.Error) as error:

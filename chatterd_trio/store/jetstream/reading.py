@@ -15,6 +15,7 @@ from ..broker import Entry
 from .api import Api
 
 _PULL_SECONDS: Final = 1
+_GRACE: Final = 0.25
 _PULL_ENTRIES: Final = 4096
 _PULL_BYTES: Final = 4 << 20
 _MOST_OVERHEAD: Final = 1024  # that the server counts for an entry beside its data
@@ -34,6 +35,7 @@ class Reading:
         self._pulls = self._delivered = 0
         self._entries_left = self._bytes_left = 0  # of the last pull
         self._is_caught_up = False
+        self._silence = 0.0
         self._fault: str | None = None
         self._changed = asyncio.Event()
 
@@ -59,6 +61,10 @@ class Reading:
         await self._api.client.publish(f"$JS.API.CONSUMER.DELETE.{self._consumer}")
 
     @property
+    def is_silent(self) -> bool:
+        return self._silence > 0
+
+    @property
     def _is_pulling(self) -> bool:
         return self._entries_left > 0 and self._bytes_left > 0
 
@@ -69,10 +75,12 @@ class Reading:
         while self._is_pulling and not (self._entries and self._is_caught_up):
             self._changed.clear()
             try:
-                async with asyncio.timeout(_PULL_SECONDS + self._api.patience):
+                async with asyncio.timeout(_PULL_SECONDS + _GRACE):
                     await self._changed.wait()
-            except TimeoutError:
-                raise ConnectionError("JetStream has stopped giving the log") from None
+            except TimeoutError:  # a server may drop a pull that expires just as an entry comes
+                self._entries_left, self._silence = 0, self._silence + _PULL_SECONDS + _GRACE
+                if self._silence > _PULL_SECONDS + self._api.patience:
+                    self._fail("JetStream has stopped giving the log")
         if self._fault is not None:
             raise ConnectionError(self._fault)
         entries, self._entries = self._entries, []
@@ -96,6 +104,7 @@ class Reading:
 
     async def _take(self, message: Msg) -> None:
         self._changed.set()
+        self._silence = 0
         if not message.reply:
             return self._take_status(message)
         # The reply subject ends in these, and in a random token if it also has a domain.

@@ -6,6 +6,7 @@ servers that the user has not named.
 
 import asyncio
 import base64
+import math
 import ssl
 import time
 from collections import OrderedDict
@@ -28,6 +29,8 @@ _HEADER_BYTES: Final = 80  # which count against the server's max_payload
 _LEAST_PAYLOAD: Final = 1024
 _MOST_PAYLOAD: Final = 1 << 20
 _MAX_READINGS: Final = 16
+# An answer may be a whole entry, and a server drops a client for which 64 MiB are waiting.
+_MAX_GETS: Final = 12
 _MAX_WORDS: Final = 65536
 
 
@@ -39,6 +42,7 @@ class Session:
         self._api = Api(self._client, timeout)
         self._id = ""
         self._readings: OrderedDict[int, tuple[Reading, float]] = OrderedDict()  # idle, by place
+        self._gets = asyncio.Semaphore(_MAX_GETS)
         self._words: list[bytes] = []
         self._stirred = asyncio.Event()
         self._error: Exception | None = None
@@ -59,6 +63,9 @@ class Session:
             raise
         self._id = facts.id.hex()
         await self._client.subscribe(self._plan.subject("words", self._id), cb=self._take_word)
+        await self.say([b""])  # which nobody heeds, and shows a missing permission now
+        await self._client.flush(math.ceil(self._timeout))
+        self._raise_if_forbidden()
         return facts
 
     async def _connect(self, options: dict[str, Any]) -> None:
@@ -97,8 +104,12 @@ class Session:
         self._stirred.set()
 
     def _raise_if_forbidden(self) -> None:
-        if "permissions violation" in (text := str(self._error)):
-            raise NatsError(f"our user lacks a permission ({text.removeprefix('nats: ')})")
+        if self._error and "permissions violation" in str(self._error):
+            raise NatsError(
+                f"{explain(self._error)}. Our user must be allowed to publish on"
+                f" {self._plan.subject('>')} and $JS.API.>, and to subscribe to"
+                f" {self._plan.subject('words', '*')} and _INBOX.>"
+            )
 
     # Entries
 
@@ -125,7 +136,9 @@ class Session:
     async def _get(self, stream: Stream, which: Answer) -> Entry | None:
         """The stream's leader answers this, so it is never behind."""
         what = f"STREAM.MSG.GET.{self._plan.stream(stream)}"
-        if (answer := await self._api.call(what, which, none_for=[NO_MESSAGE])) is None:
+        async with self._gets:
+            answer = await self._api.call(what, which, none_for=[NO_MESSAGE])
+        if answer is None:
             return None
         return Entry(
             answer["message"]["seq"], 0, base64.b64decode(answer["message"].get("data", ""))
@@ -141,7 +154,8 @@ class Session:
             reading = await Reading.start(self._api, self._plan.stream(Stream.LOG), number)
         else:
             reading = idle[0]
-        entries = await reading.next()
+        while not (entries := await reading.next()) and reading.is_silent:
+            pass
         number = entries[-1].number + 1 if entries else number
         if number in readings:
             await reading.stop()
@@ -174,7 +188,14 @@ class Session:
 
 async def _all(calls: Iterable[Awaitable[T]]) -> list[T]:
     first, *others = calls
-    return await asyncio.gather(first, *others) if others else [await first]
+    if not others:
+        return [await first]
+    tasks = [asyncio.ensure_future(each) for each in (first, *others)]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 def explain(error: BaseException) -> str:

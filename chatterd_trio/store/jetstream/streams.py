@@ -35,8 +35,12 @@ class Plan(NamedTuple):
 
 async def open_streams(api: Api, plan: Plan, *, may_create: bool) -> Facts:
     try:
-        facts = _facts(plan, await _info(api, plan, Stream.LOG, may_create))
-        await _info(api, plan, Stream.PLACES, may_create)
+        log = await _info(api, plan, Stream.LOG, may_create=may_create)
+        facts = _facts(plan, log) if log else None
+        if await _info(api, plan, Stream.PLACES, may_create=may_create) is None:
+            await _create(api, plan, Stream.PLACES)
+        # The log comes last, so that a server that is too small is not left with the larger one.
+        return facts or _facts(plan, await _create(api, plan, Stream.LOG))
     except NobodyError:
         raise NatsError("it has no JetStream: start nats-server with -js") from None
     except RefusalError as refusal:
@@ -44,26 +48,29 @@ async def open_streams(api: Api, plan: Plan, *, may_create: bool) -> Facts:
             raise NatsError("it has no JetStream for this account") from None
         if refusal.code in _PASSING:
             raise
-        raise NatsError(f"cannot make the room's streams. {refusal}") from None
-    return facts
+        need = f"a log of {plan.size >> 20} MiB and {_PLACES_BYTES >> 20} MiB of places"
+        raise NatsError(f"cannot make a room with {need}. {refusal}") from None
 
 
 async def look_at_log(api: Api, plan: Plan) -> Facts:
     return _facts(plan, await api.call(f"STREAM.INFO.{plan.stream(Stream.LOG)}", {}))
 
 
-async def _info(api: Api, plan: Plan, stream: Stream, may_create: bool) -> Answer:
+async def _info(api: Api, plan: Plan, stream: Stream, *, may_create: bool) -> Answer | None:
     name = plan.stream(stream)
     info: Answer | None = await api.call(f"STREAM.INFO.{name}", {}, none_for=[NO_STREAM])
     if info is None and not may_create:
         raise RoomLostError(f"the stream {name} has been deleted")
-    if info is None:
-        config = _config(plan, stream)
-        info = await api.call(f"STREAM.CREATE.{name}", config, none_for=[NAME_IN_USE])
+    if info and may_create and plan.replicas not in (None, has := info["config"]["num_replicas"]):
+        raise NatsError(f"the stream {name} exists with {has} replicas, not {plan.replicas}")
+    return info
+
+
+async def _create(api: Api, plan: Plan, stream: Stream) -> Answer:
+    name, config = plan.stream(stream), _config(plan, stream)
+    info: Answer | None = await api.call(f"STREAM.CREATE.{name}", config, none_for=[NAME_IN_USE])
     if info is None:
         raise ConnectionError(f"another listener is making the stream {name}")
-    if may_create and plan.replicas not in (None, replicas := info["config"]["num_replicas"]):
-        raise NatsError(f"the stream {name} exists with {replicas} replicas, not {plan.replicas}")
     return info
 
 

@@ -26,7 +26,7 @@ def _head(entry: Entry | None) -> Head | None:
         return None
 
 
-class RoomLog:
+class LogClient:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._parts: OrderedDict[int, Entry] = OrderedDict()  # which have been read lately
@@ -39,6 +39,9 @@ class RoomLog:
     async def last(self, chains: list[str]) -> list[tuple[int, Head | None]]:
         found = await self._broker.last(Stream.LOG, chains)
         return [(entry.number if entry else 0, _head(entry)) for entry in found]
+
+    async def head_at(self, number: int) -> Head | None:
+        return _head(await self._broker.get(number))
 
     async def add(self, drafts: list[Draft]) -> list[int | None]:
         """See Broker.put."""
@@ -66,7 +69,7 @@ class RoomLog:
 
     async def read_recent(self, last: int, *, has_history: bool) -> tuple[int, list[Found]]:
         """Up to the entry `last`: a history's worth, or just that one. Also says where from."""
-        if (head := _head(await self._broker.get(last) if last else None)) is None:
+        if (head := await self.head_at(last) if last else None) is None:
             return last + 1, []
         start = min(max(head.history_from, 1), last) if has_history else last
         found: list[Found] = []
