@@ -10,10 +10,11 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
-from . import harness
-from .harness import spawn
+from benchmarks import harness
+from benchmarks.harness import spawn
+
+from .ends import footprint
 
 PIPE = subprocess.PIPE
 
@@ -54,11 +55,6 @@ def visit(port, key, rng):
         visitor.communicate(b"visitor\n" * 1000)
     assert visitor.returncode == 0
     return 1000
-
-
-def footprint(process):
-    descriptors = len(list(Path(f"/proc/{process.pid}/fd").iterdir()))
-    return f"{harness.memory(process) / 1e6:.1f} MB, {descriptors} descriptors"
 
 
 def main(seconds):

@@ -1,0 +1,1 @@
+"""Long runs whose output must be exact. scripts/soak lists them."""
