@@ -1,17 +1,15 @@
 """What `timing` notices and an endpoint reports. Neither imports the other, so it stands here."""
 
-import attrs
+from .frozen import Frozen
 
 
-@attrs.frozen
-class WallStepped:
+class WallStepped(Frozen):
     """The wall clock was set forward by `seconds`, or back if that is negative."""
 
     seconds: float
 
 
-@attrs.frozen
-class Suspended:
+class Suspended(Frozen):
     """The machine slept for `seconds`, which Trio's clock did not count."""
 
     seconds: float

@@ -16,9 +16,7 @@ from .settings import check_count
 
 _PORT: Final = 4222
 _MAX_REPLICAS: Final = 5
-_URL: Final = re.compile(
-    r"(?:(nats|tls)://)?(?:([^/]*)@)?([-.\w]+|\[[\w:.%]+\])(?::(\d{1,5}))?/?", re.I
-)
+_URL: Final = r"(?:(nats|tls)://)?(?:([^/]*)@)?([-.\w]+|\[[\w:.%]+\])(?::(\d{1,5}))?/?"
 _FORM: Final = (  # without the text that was given, which may hold a password
     "expected NATS servers as nats://[USER:PASSWORD@]HOST[:PORT] or tls://..., between commas."
     " In a password, write a comma as %2C, a slash as %2F and % as %25"
@@ -60,7 +58,7 @@ class Nats:
             raise ValueError("the NATS servers must be one text, with commas between them")
         servers = []
         for text in self.servers.strip(", ").split(","):
-            found = _URL.fullmatch(text.strip())
+            found = re.fullmatch(_URL, text.strip(), re.I)
             # Without a scheme, it might be the rest of a password that has a comma.
             if (
                 found is None

@@ -3,9 +3,8 @@
 import enum
 from typing import Final
 
-import attrs
-
 from ..clock_changes import Suspended, WallStepped
+from ..frozen import Frozen
 from ..wire import records
 from .messages import Message
 from .peer import Peer
@@ -45,23 +44,20 @@ class Change(enum.StrEnum):
 CHANGES: Final = dict(enumerate(Change, records.PRESENT))  # by their record kinds
 
 
-@attrs.frozen
-class Listening:
+class Listening(Frozen):
     """A listener's first event, with the address really bound."""
 
     address: str
 
 
-@attrs.frozen
-class Connecting:
+class Connecting(Frozen):
     """A connector's first event."""
 
     name: str
     address: str
 
 
-@attrs.frozen
-class Linked:
+class Linked(Frozen):
     """The peer has joined.
 
     If a returning peer's JOIN arrives alone, it is first reported as a new peer. A second Linked
@@ -74,8 +70,7 @@ class Linked:
     replaces: Peer | None = None
 
 
-@attrs.frozen
-class Disconnected:
+class Disconnected(Frozen):
     """The peer's connection has ended. Unless it has finished, it may come back."""
 
     peer: Peer
@@ -83,84 +78,76 @@ class Disconnected:
     detail: str
 
 
-@attrs.frozen
-class Finished:
+class Finished(Frozen):
     """The peer has ended its input, and all of it came before this event."""
 
     peer: Peer
 
 
-@attrs.frozen
-class DialFailed:
+class DialFailed(Frozen):
     """`timed_out`: there was a connection, and the deadline ran out before a JOIN."""
 
     reason: str
     timed_out: bool = False
-    address: str = attrs.field(default="", eq=False)
+    address: str = ""
+
+    def _key(self) -> tuple[object, ...]:
+        return self.reason, self.timed_out
 
 
-@attrs.frozen
-class Reconnecting:
+class Reconnecting(Frozen):
     """A connector waits so long before it dials again."""
 
     delay: float
 
 
-@attrs.frozen
-class GaveUp:
+class GaveUp(Frozen):
     """A connector has been without a link for its `give_up` time, and closes."""
 
     after: float
 
 
-@attrs.frozen
-class Rejected:
+class Rejected(Frozen):
     """A listener turned away a connection that had not linked."""
 
     address: str
     reason: str
 
 
-@attrs.frozen
-class AcceptFailed:
+class AcceptFailed(Frozen):
     """The listener is short of descriptors or memory. It says so once, and keeps trying."""
 
     reason: str
 
 
-@attrs.frozen
-class Resending:
+class Resending(Frozen):
     """The peer has restarted, so `count` messages that it may have dealt with are sent again."""
 
     peer: Peer
     count: int
 
 
-@attrs.frozen
-class Midstream:
+class Midstream(Frozen):
     """We have restarted: the peer's first `count` messages were confirmed by the one before."""
 
     peer: Peer
     count: int
 
 
-@attrs.frozen
-class Incomplete:
+class Incomplete(Frozen):
     """One end takes only a whole stream, and cannot have it. Both ends report this."""
 
     peer: Peer
     reason: str
 
 
-@attrs.frozen
-class RoomRestarted:
+class RoomRestarted(Frozen):
     """The room is a new process. What the old one had not passed on is lost."""
 
     peer: Peer
 
 
-@attrs.frozen
-class Dropped:
+class Dropped(Frozen):
     """The listener has stopped keeping messages for a peer, which was `linked` or absent."""
 
     peer: Peer
@@ -169,32 +156,28 @@ class Dropped:
     linked: bool
 
 
-@attrs.frozen
-class Skipped:
+class Skipped(Frozen):
     """The size of a dropped peer's gap is now known: it has missed `count` of our messages."""
 
     peer: Peer
     count: int
 
 
-@attrs.frozen
-class Gap:
+class Gap(Frozen):
     """The listener dropped us for a while, and we have missed `count` messages."""
 
     peer: Peer
     count: int
 
 
-@attrs.frozen
-class Presence:
+class Presence(Frozen):
     """News of a room's other members. PRESENT lists them all."""
 
     change: Change
     names: tuple[str, ...]
 
 
-@attrs.frozen
-class Recovered:
+class Recovered(Frozen):
     """Earlier processes left `count` messages in the state directory, which are now being sent.
 
     `is_copy` says that it is not the directory that they used, but a copy or a backup of it.
@@ -204,39 +187,33 @@ class Recovered:
     is_copy: bool
 
 
-@attrs.frozen
-class StateReused:
+class StateReused(Frozen):
     """The peer's state directory is one that we have seen further on: a copy, or a backup."""
 
     peer: Peer
 
 
-@attrs.frozen
-class StateFailing:
+class StateFailing(Frozen):
     """The state directory cannot be written. It is tried every second, and senders wait."""
 
     reason: str
 
 
-@attrs.frozen
-class StateWorking:
+class StateWorking(Frozen):
     """It can be written again."""
 
 
-@attrs.frozen
-class NatsFailing:
+class NatsFailing(Frozen):
     """The room cannot reach JetStream. Links stay up and senders wait, while it is tried again."""
 
     reason: str
 
 
-@attrs.frozen
-class NatsWorking:
+class NatsWorking(Frozen):
     """It has reached it again."""
 
 
-@attrs.frozen
-class Unsupported:
+class Unsupported(Frozen):
     """The peer is too old, or plain, for a `feature`.
 
     For "follow", the lines of followed files stay in the spool. Without "compress" or "metered" the

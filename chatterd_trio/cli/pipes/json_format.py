@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterator
 from json.encoder import encode_basestring_ascii
 
-import attrs
-
 from ... import Batch, DialFailed, Disconnected, Notice, Peer, Reason, Reconnecting
 from ..text.escape import valid_text
 from ..text.stamps import clocks_now, wall_time
@@ -67,7 +65,7 @@ class JsonFormat(Format):
             return f"{_object('shutting_down', {})}\n".encode()
         kind = re.sub("(?<=.)(?=[A-Z])", "_", type(event).__name__).lower()
         fields: dict[str, object] = {}
-        for key, value in attrs.asdict(event, recurse=False).items():
+        for key, value in vars(event).items():
             if not isinstance(value, Peer):
                 fields[key] = value
             elif key == "peer":
