@@ -61,13 +61,14 @@ from .transport.keyfiles import KeyFileError, KeyKind
 from .transport.keygen import generate_key
 from .transport.tcp import Network
 from .transport.tls import Tls
-from .wire.lines import LineBuffer
+from .wire.lines import MAX_LINE, LineBuffer
 from .wire.records import MAX_MESSAGE
 
 __version__ = "0.1.0"
 
 __all__ = [
     "DEFAULT_MAX_PEERS",
+    "MAX_LINE",
     "MAX_MESSAGE",
     "MAX_STREAMS",
     "MAX_UNJOINED",

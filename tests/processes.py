@@ -11,12 +11,14 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 import wire
 
 COMMAND = [sys.executable, "-m", "chatterd_trio"]
+RELAY = Path(__file__).parents[1] / "scripts/relay.py"
 QUICK = [
     "--heartbeat-ms",
     "50",

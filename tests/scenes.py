@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import random
+from unittest import mock
 
 import trio
 import trio.testing
@@ -210,3 +211,16 @@ class HandPeer:
 
     def times(self, kind):
         return [time for time, each, _ in self.frames if each == kind]
+
+
+async def refusal(s, listener, name, tls):
+    """Why the listener turns this peer away, or None if it links."""
+    before = len(listener.log)
+    with mock.patch.object(ct.Tls, "check_own_name"):  # as an impostor would
+        peer = await s.connector(name, tls=tls if isinstance(tls, ct.Tls) else ct.Tls(**tls))
+    await trio.sleep(1)
+    await peer.crash()
+    events = [event for _, event in listener.log[before:]]
+    if any(isinstance(event, ct.Linked) for event in events):
+        return None
+    return next(event.reason for event in events if isinstance(event, ct.Rejected))

@@ -115,8 +115,7 @@ def connect(
         check_seconds(give_up=give_up)
     if keep_absent is not None:
         check_seconds(keep_absent=keep_absent)
-    if history != 0:
-        check_count(history=history)
+    check_count(0, history=history)
     check_type(random.Random, "a random.Random", rng=rng)
     first_ms, max_ms = (max(round(seconds * 1000), 1) for seconds in (backoff, max_backoff))
 

@@ -4,6 +4,7 @@ A worker goes from job to job without a task switch. More are called only while 
 handlers that never wait cost the same at any concurrency.
 """
 
+import types
 from collections.abc import Awaitable, Callable
 from typing import Final
 
@@ -15,6 +16,7 @@ from .jobs import Jobs
 
 Handler = Callable[[Message], Awaitable[object]]
 
+_AWAITABLE: Final = (types.CoroutineType, Awaitable)  # the first is the quicker check
 _LARGE_ANSWER: Final = 64 << 10  # which is written at once, so that a clog shows at once
 
 
@@ -102,7 +104,9 @@ class Server:
             try:
                 if receipt.is_request:
                     self._scopes[receipt] = scope
-                if jobs.succeed(message, await handler(message)) >= _LARGE_ANSWER:
+                if not isinstance(running := handler(message), _AWAITABLE):
+                    raise TypeError(f"the handler must be an async function, not {handler!r}")
+                if jobs.succeed(message, await running) >= _LARGE_ANSWER:
                     station.carry_out()
             except BaseException as error:
                 self._fail(message, error)

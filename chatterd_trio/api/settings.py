@@ -56,10 +56,10 @@ def check_seconds(**values: object) -> None:
             )
 
 
-def check_count(**values: object) -> None:
+def check_count(least: int = 1, /, **values: object) -> None:
     for option, value in values.items():
-        if value is True or not (isinstance(value, numbers.Integral) and int(value) > 0):
-            raise ValueError(f"{option} must be an integer from 1, not {value!r}")
+        if value is True or not (isinstance(value, numbers.Integral) and int(value) >= least):
+            raise ValueError(f"{option} must be an integer from {least}, not {value!r}")
 
 
 def check_type(kind: type, what: str, **values: object) -> None:

@@ -33,11 +33,10 @@ from .monitoring.systemd import Notifier
 from .pipes.front import Pipes
 from .pipes.transfer import Transfer
 from .reloading import reload
-from .text.stderr import Stderr
+from .text.stderr import LAST_OUTPUT, Stderr
 from .text.wording import Wording
 
 _DRAIN: Final = 1.0
-_LAST_OUTPUT: Final = 0.3
 _LAST_SYNC: Final = 5.0
 _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -74,9 +73,7 @@ class Front(Protocol):
 async def run(
     args: Namespace, block: contextlib.AbstractAsyncContextManager[Endpoint], tls: Tls | None
 ) -> int:
-    stderr = Stderr(timestamps=args.timestamps)
-    if args.verbose:
-        stderr.show_trace()
+    stderr = Stderr(timestamps=args.timestamps, shows_trace=args.verbose)
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     hang_up = () if under_nohup and tls is None else (signal.SIGHUP,)
     with contextlib.ExitStack() as outer, Notifier() as notifier:
@@ -100,7 +97,7 @@ async def run(
                 if problems := await daemon.run(signals):
                     stderr.fail("; ".join(problems))
                 stderr.finish()
-                nursery.cancel_scope.relative_deadline = _LAST_OUTPUT
+                nursery.cancel_scope.relative_deadline = LAST_OUTPUT
         # What comes now would find the default handlers, and spoil a clean exit.
         signal.pthread_sigmask(signal.SIG_BLOCK, (*_SIGNALS, *hang_up))
     return 1 if problems else 0
@@ -217,7 +214,7 @@ class _Daemon:
         if not self._shown.is_set():
             self._stderr.say("stdout is blocked, so not everything that arrived was printed")
         elif self._first_signal.is_set() and not self._problems:
-            with trio.move_on_after(_LAST_OUTPUT):
+            with trio.move_on_after(LAST_OUTPUT):
                 await self._contain(front.say_goodbye)
 
     async def _wait_until_shown(self) -> None:

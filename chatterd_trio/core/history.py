@@ -18,6 +18,11 @@ class _Kept(Protocol):
 T = TypeVar("T", bound=_Kept)
 
 
+def _run_of(record: Record) -> tuple[tuple[bytes, bytes], int]:
+    """Whose numbers it has, and where those stop."""
+    return (record.speaker, record.origin), record.number + record.count
+
+
 class History(Generic[T]):
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self._items: deque[tuple[T, float, int]] = deque()  # with its time, and its repeats
@@ -31,19 +36,17 @@ class History(Generic[T]):
     def add(self, item: T, said_at: float) -> list[T]:
         """Returns those that have had to go. A room that has restarted may add some again."""
         record = item.record
-        end = self._ends.get(key := (record.speaker, record.origin), 0)
-        self._ends[key] = max(end, record.number + record.count)
+        key, stop = _run_of(record)
+        end = self._ends.get(key, 0)
+        self._ends[key] = max(end, stop)
         self._items.append((item, said_at, min(max(end - record.number, 0), record.count)))
         self._free -= record.cost
         gone = []
         while self._free < 0:
             gone.append(self._items.popleft()[0])
-            record = gone[-1].record
-            self._free += record.cost
-            if (
-                self._ends.get(key := (record.speaker, record.origin))
-                == record.number + record.count
-            ):
+            self._free += gone[-1].record.cost
+            key, stop = _run_of(gone[-1].record)
+            if self._ends.get(key) == stop:
                 del self._ends[key]
         return gone
 

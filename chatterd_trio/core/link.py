@@ -43,7 +43,6 @@ class Link:
         "features",
         "feed",
         "finished",
-        "has_been_here",
         "has_had_reprieve",
         "heir",
         "id",
@@ -89,7 +88,6 @@ class Link:
         self.vitals = Vitals(terms.timeout)
         self.attempt = 0  # the connector's count of connections, which exposes a stale RESUME
         self.finished = False  # the peer has ended its input
-        self.has_been_here = False  # in an earlier link, with us or with a fellow on NATS
         self.heir: Link | None = None  # the new process that took over from this one
         self.progress_at = now  # when it last took anything
         self.has_had_reprieve = False  # since then
@@ -158,8 +156,9 @@ class Link:
     def count_attempt(self, attempt: int) -> None:
         self.attempt = attempt
 
-    def note_return(self) -> None:
-        self.has_been_here = True
+    def renew_secret(self, secret: bytes) -> None:
+        """Before the peer has been told of it."""
+        self.secret = secret
 
     def finish(self) -> None:
         self.finished = True

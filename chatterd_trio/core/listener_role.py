@@ -231,8 +231,10 @@ class ListenerRole:
         self._by_id[greeting.id] = link
         self._names.add(link)
         if is_new:
-            if self._identity.has_issued(theirs.echo):
-                link.note_return()
+            if self._room:
+                self._room.welcome(
+                    link, theirs.echo if self._identity.has_issued(theirs.echo) else None
+                )
             resumed = self._begin(link, theirs, now)
             needs_history = not link.feed.dropped_for
         elif theirs.echo == link.secret:

@@ -40,6 +40,9 @@ class Room(Protocol):
 
     def pass_on(self, link: Link, item: Delivery | Finished) -> None: ...
 
+    def welcome(self, link: Link, earlier_secret: bytes | None) -> None:
+        """A new link has shown who it is, and perhaps the secret of an earlier one to this room."""
+
     def enter(self, link: Link) -> None: ...
 
     def leave(self, link: Link, *, timed_out: bool) -> None: ...
@@ -83,6 +86,9 @@ class LocalRoom:
         cost = item.weight if isinstance(item, Delivery) else 0
         self._changes += isinstance(item, int)
         self._queue.put((link, item), link.lane, cost)
+
+    def welcome(self, link: Link, earlier_secret: bytes | None) -> None:
+        pass
 
     def enter(self, link: Link) -> None:
         self.pass_on(link, records.JOINED)

@@ -132,6 +132,8 @@ class Liaison:
         is_short = facts.last < max(number, self._room.speaking.last_number)
         if is_short or (number and await self._log.head_at(number) not in (head, None)):
             raise RoomLostError("JetStream has lost messages that it had acknowledged")
+        if facts.first > self._room.log.end.number:
+            self._room.skip_to(facts.first)
 
     def _note(self, reason: str | None, *, is_news: bool = False) -> None:
         """An outage is said once, and again only for what a person must put right."""

@@ -38,6 +38,13 @@ def peer_names(certificate: dict[str, Any]) -> frozenset[str]:
     )
 
 
+def unreadable() -> tuple[type[Exception], ...]:
+    """What cryptography raises for a certificate or a CRL that it will not read."""
+    from cryptography import x509
+
+    return ValueError, x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType
+
+
 def own_names(der: bytes) -> frozenset[str] | None:
     """None if only OpenSSL, which is more lenient, reads it."""
     from cryptography import x509
@@ -46,12 +53,7 @@ def own_names(der: bytes) -> frozenset[str] | None:
         certificate = x509.load_der_x509_certificate(der)
         common_names = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
         extensions = [extension.value for extension in certificate.extensions]
-    except (
-        ValueError,
-        x509.InvalidVersion,
-        x509.DuplicateExtension,
-        x509.UnsupportedGeneralNameType,
-    ):
+    except unreadable():
         return None
     lists = (each for each in extensions if isinstance(each, x509.SubjectAlternativeName))
     alternatives = [name for each in lists for name in each]

@@ -1,6 +1,7 @@
 """From a list of addresses to an authenticated stream, each try under a deadline."""
 
 import contextlib
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Final, NamedTuple
 
@@ -41,7 +42,7 @@ class Dialler:
         timeout: float,
     ) -> None:
         self._network = network
-        self._addresses = addresses
+        self._addresses = deque(addresses)
         self._tls = tls
         self._peer_name = peer_name
         self._timeout = timeout
@@ -50,13 +51,13 @@ class Dialler:
         self._good: Address | None = None
 
     def round(self) -> Iterator[Address]:
-        """Each is for one `dial`."""
-        for _ in self._addresses:
-            self._untried = []
-            yield self._addresses[0]
+        """Each is for one `dial`. One comes again while its name has numeric addresses left."""
+        for _ in range(len(self._addresses)):
+            address, self._untried = self._addresses[0], []
+            yield address
             while self._untried:
-                yield self._addresses[0]
-            self._addresses = [*self._addresses[1:], self._addresses[0]]
+                yield address
+            self._addresses.rotate(-1)
 
     def stay(self) -> None:
         """The last connection worked."""

@@ -12,16 +12,11 @@ from typing import Final
 
 from cryptography import x509
 
+from .certificates import unreadable
 from .keyfiles import KeyFileError
 
 _CRL: Final = re.compile(rb"-----BEGIN X509 CRL-----.*?-----END X509 CRL-----", re.DOTALL)
 _NEVER: Final = datetime.max.replace(tzinfo=UTC)
-_UNREADABLE: Final = (
-    ValueError,
-    x509.InvalidVersion,
-    x509.DuplicateExtension,
-    x509.UnsupportedGeneralNameType,
-)
 
 
 class Revocations:
@@ -37,7 +32,7 @@ class Revocations:
                 self._add(x509.load_pem_x509_crl(block))
             for authority in map(x509.load_der_x509_certificate, authorities):
                 self._authorities[_folded(authority.subject)].append(authority)
-        except _UNREADABLE as error:
+        except unreadable() as error:
             raise KeyFileError(f"cannot use the CRLs in {path}: {error}") from None
 
     def _add(self, crl: x509.CertificateRevocationList) -> None:
@@ -63,7 +58,7 @@ class Revocations:
                         f"the CRL of {each.issuer.rfc4514_string()} in {self._path} expired at"
                         f" {expiry:%Y-%m-%d %H:%M} UTC; put a new one there, and reload"
                     )
-        except _UNREADABLE as error:
+        except unreadable() as error:
             return f"it cannot be checked against the CRLs in {self._path}: {error}"
         return None
 

@@ -3,8 +3,12 @@
 from typing import Final
 
 from .frames import Piece, character_boundary
+from .records import MAX_MESSAGE
 
 _SHORT_CHUNK: Final = 4096
+
+
+MAX_LINE: Final = MAX_MESSAGE - (512 << 10)  # so that one more read still fits a message
 
 
 class LineBuffer:

@@ -150,3 +150,11 @@ async def test_mistakes_are_named(s):
         await a.serve(None)
     with pytest.raises(trio.BusyResourceError):
         await a.serve(trio.sleep)
+
+
+@scene
+async def test_a_plain_function_is_no_handler(s):
+    a, b = await s.listener(read=False), await s.connector()
+    await b.send("x")
+    with pytest.raises(TypeError, match="must be an async function"):
+        await a.serve(lambda message: None)

@@ -403,14 +403,15 @@ async def test_a_gap_is_still_told_if_the_member_moves_before_it_has_heard(s, je
 
 
 @scene
-async def test_a_member_whose_place_was_never_stored_is_told_of_a_gap(s, jetstream):
+async def test_a_member_whose_place_was_never_stored_goes_back_to_where_it_joined(s, jetstream):
     one, two = await two_listeners(s)
+    await say(two, ["before it came"])
     jetstream.ways["one"].cut(stays_away=True)
     mover = await member(s, "M", BOTH)
     await say(two, numbers(3))
     await one.crash()
     await trio.sleep(5)
-    assert (mover.texts, len(mover.events(ct.Gap))) == ([], 1)
+    assert (mover.texts, mover.events(ct.Gap)) == (numbers(3), [])
 
 
 @scene
@@ -467,3 +468,31 @@ def test_a_bad_url_is_refused_without_being_shown(url):
     with pytest.raises(ValueError, match="expected NATS servers") as caught:
         ct.Nats(url)
     assert "s3cr" not in f"{caught.value}{ct.Nats('NATS://s3cret@host,')}"
+
+
+@scene
+async def test_the_heir_of_an_heir_that_was_still_waiting_gets_it_all(s, jetstream):
+    _, two = await two_listeners(s)
+    await member(s, "M", ONE, backoff=1000, max_backoff=1000)
+    s.network.connections[0].black_hole()
+    await say(two, numbers(3))
+    second = await member(s, "M", TWO)
+    await say(two, numbers(3, 3))
+    await second.abandon()
+    third = await member(s, "M", TWO)
+    await say(two, numbers(3, 6), 2)
+    await third.abandon()
+    fourth = await member(s, "M", ONE)
+    await trio.sleep(10)
+    assert (second.texts, third.texts, fourth.texts) == ([], numbers(9), [])
+
+
+@scene
+async def test_a_message_that_is_larger_than_the_shelf_is_read_again(s, jetstream):
+    one = await listener(s, "one")
+    away = await member(s, "M", ONE)
+    await away.abandon()
+    await say(one, [bytes(13 << 20), "short", bytes(13 << 20)])
+    heir = await member(s, "M", ONE)
+    await trio.sleep(1)
+    assert list(map(len, heir.texts)) == [13 << 20, 5, 13 << 20]

@@ -5,6 +5,7 @@ import functools
 import random
 import signal
 import subprocess
+import sys
 import threading
 import time
 
@@ -13,7 +14,7 @@ import pytest
 from chatterd_trio import Nats, aio, blocking
 from keys import Authority
 from nats_servers import needs_nats, operator_mode, start_servers
-from processes import METRICS, address_of, eventually, fetch, run
+from processes import METRICS, RELAY, address_of, eventually, fetch, run
 
 pytestmark = needs_nats
 
@@ -163,6 +164,20 @@ def test_a_collector_has_each_line_once_through_kills(servers, room, connect, tm
     collect()
     ship(1000)
     assert copy.read_bytes() == lines(b"x", 2000)
+
+
+def test_a_slow_path_to_nats_is_no_outage(servers, room, connect, feed, cleanup):
+    [server] = servers()
+    command = [sys.executable, RELAY, str(server.port), "--rate", "200000"]
+    relay = cleanup.enter_context(subprocess.Popen(command, stdout=PIPE))
+    cleanup.callback(relay.kill)
+    slow = room(f"nats://127.0.0.1:{int(relay.stdout.readline())}", "--timeout-ms", "2s")
+    slow.says("listening")
+    data = lines(b"x", 150_000)
+    assert connect(room(server.url).address, "--raw", "--exit-on-eof", stdin=feed(data)).wait() == 0
+    assert connect(slow.address, "--guest", "--exit-on-eof", stdin=feed(b"back\n")).wait() == 0
+    wait_for(slow, data + b"back\n")
+    assert "cannot reach" not in slow.err
 
 
 def test_a_deleted_stream_is_an_error(servers, room):

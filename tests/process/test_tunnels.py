@@ -9,14 +9,12 @@ import struct
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
-from processes import COMMAND, PATIENCE, QUICK, address_of, dial, eventually, needs, run
+from processes import COMMAND, PATIENCE, QUICK, RELAY, address_of, dial, eventually, needs, run
 
 PIPE = subprocess.PIPE
-RELAY = Path(__file__).parents[2] / "scripts/relay.py"
 DATA = random.Random(1).randbytes(3_000_000)
 
 

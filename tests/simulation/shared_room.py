@@ -35,7 +35,7 @@ async def members_move(world):
     for address in ADDRESSES:
         jetstream.ways[address].delay = rng.choice([0, 0.001, 0.03])
     said = {name: world.messages() for name in "BCD"}
-    heard, notices = defaultdict(list), defaultdict(list)
+    heard, notices = defaultdict(list), []
 
     async def listen(address):
         with contextlib.suppress(ct.NatsError):  # JetStream was away for its whole start
@@ -49,7 +49,7 @@ async def members_move(world):
     async def join(name, **options):
         addresses = ",".join(rng.sample(ADDRESSES, rng.choice([1, 3, 3])))
         link = await stack.enter_async_context(world.connect(name, addresses, **options))
-        background.start_soon(world.receive, link, defaultdict(list), notices[name], heard[name])
+        background.start_soon(world.receive, link, defaultdict(list), notices, heard[name])
         return link
 
     with mock.patch("chatterd_trio.api.joining.open_broker", jetstream.open):
@@ -88,7 +88,7 @@ async def members_move(world):
     for name in said:
         late = [message for sender, message in heard["late"] if sender == name]
         assert late == said[name][len(said[name]) - len(late) :]
-        assert not any(isinstance(each, ct.Gap | ct.RoomRestarted) for each in notices[name])
+    assert not any(isinstance(each, ct.Gap | ct.RoomRestarted) for each in notices), notices
 
 
 STORIES = [members_move]

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import ssl
-from unittest import mock
 
 import pytest
 import trio
@@ -15,7 +14,7 @@ import wire
 from chatterd_trio.transport.signatures import equally_valid
 from chatterd_trio.wire.control import Greeting, Resume
 from keys import FUTURE, PAST, PEM, Authority, bundle, named, new_key
-from scenes import ADDRESS, now, scene
+from scenes import ADDRESS, now, refusal, scene
 
 
 class Fleet:
@@ -38,17 +37,6 @@ class Fleet:
 @pytest.fixture
 def fleet(tmp_path):
     return Fleet(tmp_path)
-
-
-async def refusal(s, listener, name, tls):
-    before = len(listener.log)
-    with mock.patch.object(ct.Tls, "check_own_name"):  # as an impostor would
-        peer = await s.connector(name, tls=tls)
-    await trio.sleep(1)
-    await peer.crash()
-    events = [event for _, event in listener.log[before:]]
-    is_linked = any(isinstance(event, ct.Linked) for event in events)
-    return None if is_linked else next(e.reason for e in events if isinstance(e, ct.Rejected))
 
 
 @pytest.mark.parametrize("name", ["dev1", "*.example.net", "é 漢字/%41", "x" * 255, "\udcff\n"])

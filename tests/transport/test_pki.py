@@ -1,7 +1,6 @@
 """Who a PKI lets in, and under which name."""
 
 import datetime
-from unittest import mock
 
 import pytest
 import trio
@@ -10,25 +9,12 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 import chatterd_trio as ct
 from keys import Authority, bundle
-from scenes import scene
+from scenes import refusal, scene
 
 
 @pytest.fixture
 def authority(tmp_path):
     return Authority(tmp_path)
-
-
-async def refusal(s, listener, name, files):
-    """Why the listener turns this peer away, or None if it links."""
-    before = len(listener.log)
-    with mock.patch.object(ct.Tls, "check_own_name"):  # as an impostor would
-        peer = await s.connector(name, tls=ct.Tls(**files))
-    await trio.sleep(1)
-    await peer.crash()
-    events = [event for _, event in listener.log[before:]]
-    if any(isinstance(event, ct.Linked) for event in events):
-        return None
-    return next(event.reason for event in events if isinstance(event, ct.Rejected))
 
 
 @scene

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Final
 
 import trio
 
-from ... import MAX_MESSAGE, Endpoint, LineBuffer
+from ... import MAX_LINE, Endpoint, LineBuffer
 from ..text.stderr import Stderr
 from .stdin import Stdin
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 _MAX_READ: Final = 448 << 10
 _MIN_READ: Final = 4 << 10
-MAX_LINE: Final = MAX_MESSAGE - (512 << 10)  # so that one more read still fits a message
 _BLOCKED_POLL: Final = 0.5
 _LAST_LINE_WAIT: Final = 0.3
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Final, Protocol
 
-from ... import Batch, Midstream, Notice
+from ... import MAX_LINE, Batch, Midstream, Notice
 from ..text.escape import escape, escape_lines, printable
 from ..text.stamps import line_start, wall_time
 from ..text.stderr import Stderr
-from .feeder import MAX_LINE
 
 _MAX_PIECE: Final = 16 << 20
 

@@ -12,11 +12,12 @@ from .output import Output
 from .stamps import line_start
 
 ERASE_LINE: Final = b"\x1b[K"
+LAST_OUTPUT: Final = 0.3  # how long an exit waits for a blocked stream
 _MAX_WAITING: Final = 1 << 20
 
 
 class Stderr(logging.Handler):
-    def __init__(self, *, timestamps: bool) -> None:
+    def __init__(self, *, timestamps: bool, shows_trace: bool = False) -> None:
         super().__init__()
         self._timestamps = timestamps
         self._output = Output(2)
@@ -26,6 +27,10 @@ class Stderr(logging.Handler):
         self._closing = False
         self.shows_progress = False
         self.diverted: Callable[[str], None] | None = None  # while a screen owns the terminal
+        if shows_trace:
+            logger = logging.getLogger("chatterd_trio")
+            logger.setLevel(logging.DEBUG)
+            logger.addHandler(self)
 
     def say(self, text: str) -> None:
         if self.diverted is not None:
@@ -43,11 +48,6 @@ class Stderr(logging.Handler):
         self.shows_progress = True
         if len(self._waiting) < _MAX_WAITING:
             self._add(f"{text}\r")
-
-    def show_trace(self) -> None:
-        logger = logging.getLogger("chatterd_trio")
-        logger.setLevel(logging.DEBUG)
-        logger.addHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
         self.say(record.getMessage())

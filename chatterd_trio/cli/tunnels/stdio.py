@@ -15,21 +15,18 @@ from ..failure import Failure
 from ..first_of import first_of
 from ..pipes.stdin import Stdin
 from ..text.output import Output
-from ..text.stderr import Stderr
+from ..text.stderr import LAST_OUTPUT, Stderr
 from .allocator import keep_buffers
 
 _READ: Final = 1 << 20
 _IDLE_AFTER_EOF: Final = 2.0
 _AFTER_SIGNAL: Final = 0.5
-_LAST_OUTPUT: Final = 0.3
 _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 async def run(args: Namespace, block: contextlib.AbstractAsyncContextManager[Endpoint]) -> int:
     keep_buffers()
-    stderr = Stderr(timestamps=args.timestamps)
-    if args.verbose:
-        stderr.show_trace()
+    stderr = Stderr(timestamps=args.timestamps, shows_trace=args.verbose)
     with trio.open_signal_receiver(*_SIGNALS) as signals:
         async with block as endpoint, trio.open_nursery() as nursery:
             nursery.start_soon(stderr.run)
@@ -51,7 +48,7 @@ async def run(args: Namespace, block: contextlib.AbstractAsyncContextManager[End
                     stderr.fail(str(failure))
             await endpoint.abandon()
             stderr.finish()
-            nursery.cancel_scope.relative_deadline = _LAST_OUTPUT
+            nursery.cancel_scope.relative_deadline = LAST_OUTPUT
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     return status
 

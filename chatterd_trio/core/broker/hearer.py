@@ -56,6 +56,12 @@ class Hearer:
             return self.stored.missed if self.stored else 0
         return self.window.missed + self.link.feed.unheard_gap
 
+    @property
+    def has_moved_on(self) -> bool:
+        """From what is stored."""
+        stored = self.stored
+        return not stored or stored.place != self.cursor.confirmed or stored.missed != self.missed
+
     def note(self, listener: str) -> Note:
         """What should be stored now."""
         link, stored = self.link, self.stored
@@ -67,6 +73,7 @@ class Hearer:
             stored.voice if stored else voice_of(link).hex(),
             stored.elders if stored else {},
             stored.rivals if stored else [],
+            has_begun=bool(stored and stored.has_begun),
             may_return=link.phase is not LinkPhase.RETIRED or link.heir is not None,
         )
 

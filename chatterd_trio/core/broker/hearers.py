@@ -4,8 +4,11 @@ A member holds the log, and so can make speakers wait, unless it has stalled or 
 behind already. JetStream lets go of the oldest whoever needs it, which is then a gap.
 """
 
+from typing import Final
+
 from ..events import DropReason
 from ..link import Link, LinkPhase
+from ..log import Position
 from ..spool.changes import Row
 from ..spool.lull import Lull
 from ..spool.stored_log import Place
@@ -13,6 +16,8 @@ from ..store import Basis
 from .hearer import Hearer
 from .log import BrokerLog
 from .places import Places, Revision
+
+_START: Final = slice(4, 10)  # behind the room's mark
 
 
 class Hearers:
@@ -26,7 +31,7 @@ class Hearers:
         self._due: dict[Link, None] = {}
         self._lull = Lull(basis.agenda)
         self._is_all_due = False
-        self._returned: dict[Link, Place] = {}
+        self._starts: dict[Link, Place] = {}
 
     def wake(self, readers: dict[int, None]) -> None:
         self._due |= {self._by_id[each].link: None for each in readers if each in self._by_id}
@@ -42,11 +47,25 @@ class Hearers:
         self.advance(now, ends_at=None)
         self._places.hurry()
 
+    def welcome(self, link: Link, earlier_secret: bytes | None) -> None:
+        """A member echoes its last secret to any listener, so that says where it first joined.
+
+        It goes back there if it has no note, as when its listener died before storing one.
+        """
+        hearer = self._by_id.pop(link.peer.id, None)
+        place = hearer.cursor.confirmed if hearer else Place(self._log.end)
+        if earlier_secret is not None:
+            place = min(place, Place(Position(max(int.from_bytes(earlier_secret[_START]), 1))))
+        secret = bytearray(link.secret)
+        secret[_START] = place.at.number.to_bytes(_START.stop - _START.start)
+        link.renew_secret(bytes(secret))
+        self._starts[link], self._due[link] = place, None
+
     def start_over(self, link: Link) -> None:
         """Its window and its place are stale, and another listener has stored a later one."""
         if hearer := self._by_id.pop(link.peer.id, None):
             self._log.holders.unwatch(hearer.cursor)
-            self._returned[link] = hearer.cursor.confirmed
+            self._starts[link] = hearer.cursor.confirmed
             self._members.drop(link, DropReason.LEFT)
 
     def active_at(self, reader: int) -> float:
@@ -83,7 +102,7 @@ class Hearers:
         return bool(self._due)
 
     def _add(self, link: Link, now: float) -> Hearer | None:
-        place = self._returned.pop(link, Place(self._log.end))
+        place = self._starts.pop(link, Place(self._log.end))
         if link.peer.guest or link not in self._members.connected or link.phase is LinkPhase.GONE:
             return None
         self._by_id[link.peer.id] = hearer = Hearer(

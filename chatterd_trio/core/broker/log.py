@@ -5,6 +5,7 @@ with the sums that it knows of, and a reader goes on from the higher of those an
 are exact with one speaker, and otherwise a little low.
 """
 
+from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from ...wire import entries
@@ -58,48 +59,49 @@ class BrokerLog:
 
     def extend(self, found: list[Found]) -> None:
         """With what follows `end`."""
-        for each in found:
-            row = self._shelve(each, self.end)
-            self._log.note_stored(row)
-            self.last_read = each.number, each.head
-            if self.history is not None and row.record.body:
+        for number, row in self._rows(found, self.end):
+            self.shelf.put(row, (0, number))
+            if row.at.number == number:
+                self._log.note_stored(row)
+            else:
+                self._log.go_on_at(row.at)
+            if self.history is not None and row.record.count:
                 self.history.add(row, row.said_at)
+        if found:
+            self.last_read = found[-1].number, found[-1].head
 
     def skip_to(self, first: int, messages: int) -> None:
         """JetStream has let go of what we had yet to read, which was at least so many."""
         number, cost, before = self.end
-        last = Position(first - 1, cost, before + messages)
-        self._mark_hole(number, last.behind(_NOTHING))
-        self._log.note_stored(Row(0, last, 0, _NOTHING, 0.0))
+        self.shelf.put(hole := _hole(Position(first, cost, before + messages)), (0, number))
+        self._log.go_on_at(hole.at)
 
     def fill(self, number: int, found: list[Found]) -> dict[int, None]:
         """With what was read from that number on. Returns the readers that have waited for it."""
-        at = Position(number)
-        for each in found:
-            row = self._shelve(each, at)
-            at = row.at.behind(row.record)
-        return self.shelf.fill((0, number), [])
+        return self.shelf.fill((0, number), dict(self._rows(found, Position(number))))
 
     def note_gone(self, number: int, first: int) -> dict[int, None]:
         """Like `fill`, for a log that has nothing from that number up to `first`."""
-        self._mark_hole(number, self.end._replace(number=min(first, self.end.number)))
-        return self.fill(number, [])
+        hole = _hole(self.end._replace(number=min(first, self.end.number)))
+        return self.shelf.fill((0, number), {number: hole})
 
-    def _shelve(self, found: Found, expected: Position) -> Row:
-        at, head = expected._replace(number=found.number), found.head
-        if head is not None:
-            at = Position(at.number, max(at.cost, head.cost), max(at.messages, head.messages))
-        if at.number > expected.number:
-            self._mark_hole(expected.number, at)
-        row = Row(0, at, at.number, _NOTHING, found.said_at)
-        if head is not None and head.kind != entries.PART:
-            if found.content is None:
-                row = row._replace(record=Record(head.kind, count=head.message_count))
-                self._mark_hole(at.number, at.behind(row.record))
-                return row
-            row = self._with_record(row, head, found.content)
-        self.shelf.put(row)
-        return row
+    def _rows(self, found: list[Found], at: Position) -> Iterator[tuple[int, Row]]:
+        """Each under the number at which a reader looks for it."""
+        for number, said_at, head, content in found:
+            expected, at = at.number, at._replace(number=number)
+            if head is not None:
+                at = Position(number, max(at.cost, head.cost), max(at.messages, head.messages))
+            if number > expected:
+                yield expected, _hole(at)
+            row = Row(0, at, number, _NOTHING, said_at)
+            if head is not None and head.kind != entries.PART:
+                if content is None:
+                    at = at.behind(Record(head.kind, count=head.message_count))
+                    yield number, _hole(at)
+                    continue
+                row = self._with_record(row, head, content)
+            yield number, row
+            at = at.behind(row.record)
 
     def _with_record(self, row: Row, head: Head, content: bytes | memoryview) -> Row:
         try:
@@ -110,5 +112,6 @@ class BrokerLog:
             record = Record(record.kind, record.body, record.count).tag(head.origin, head.number)
         return Row(0, row.at, row.order, record, row.said_at, as_voice(head.voice), source)
 
-    def _mark_hole(self, number: int, goes_on_at: Position) -> None:
-        self.shelf.put(Row(0, goes_on_at, number, _NOTHING, 0.0), (0, number))
+
+def _hole(goes_on_at: Position) -> Row:
+    return Row(0, goes_on_at, 0, _NOTHING, 0.0)

@@ -24,6 +24,7 @@ class Note(NamedTuple):
     voice: str  # which its state directory keeps
     elders: dict[str, int]  # their voices, which it does not hear before those entries
     rivals: list[str]
+    has_begun: bool  # to be sent anything
     may_return: bool = True  # it has not said goodbye
     has_heir: bool = False
 
@@ -68,7 +69,7 @@ class Notes:
             self._notes[process] = note._replace(has_heir=old.has_heir and not note.listener)
         return note
 
-    def arrive(self, process: str, note: Note, *, has_been_here: bool) -> Note:
+    def arrive(self, process: str, note: Note) -> Note:
         """`note` is that of a newcomer who is owed nothing. Returns what it is really owed."""
         notes, newcomer = self._notes, note
         if old := notes.get(process):
@@ -81,27 +82,28 @@ class Notes:
             open_to_heirs = [each for each in notes if not notes[each].has_heir]
             if elders := kin or [each for each in open_to_heirs if self._is_away(each)]:
                 note = self._inherit(elders[-1], note, is_kin=bool(kin))
-            else:  # if its place was lost, or never stored, nobody knows what it has missed
-                is_lost = has_been_here and self._end > 1
-                note = note._replace(rivals=open_to_heirs[-_MAX_RIVALS:], missed=int(is_lost))
+            else:
+                note = note._replace(rivals=open_to_heirs[-_MAX_RIVALS:])
         if note.place.at.number > self._end:  # JetStream has lost the end of its log
             note = note._replace(place=newcomer.place, missed=note.missed + 1)
         notes[process] = note
         return note
 
-    def watch_rivals(self, note: Note, *, has_begun: bool) -> Note:
+    def watch_rivals(self, note: Note) -> Note:
         """One that has begun can no longer go back, and only keeps others from inheriting."""
-        rivals = [
-            each for each in note.rivals if each in self._notes and not self._notes[each].has_heir
-        ]
-        if elder := next(filter(self._is_away, reversed(rivals)), None):
+        notes = self._notes
+        while True:
+            rivals = [each for each in note.rivals if each in notes and not notes[each].has_heir]
+            if (elder := next(filter(self._is_away, reversed(rivals)), None)) is None:
+                return note._replace(rivals=rivals)
             heir = self._inherit(elder, note, is_kin=False)
-            return (note if has_begun else heir)._replace(rivals=[])
-        return note._replace(rivals=rivals)
+            is_owed_more = not note.has_begun and heir.place < note.place
+            note = heir if is_owed_more else note._replace(rivals=heir.rivals)
 
     def is_any_rival_behind(self, note: Note) -> bool:
         start = note.place.at.number
-        return any(self._notes[each].place.at.number < start for each in note.rivals)
+        rivals = filter(None, map(self._notes.get, note.rivals))
+        return any(each.place.at.number < start for each in rivals)
 
     def _is_away(self, process: str) -> bool:
         return not self._is_alive(self._notes[process].listener)
@@ -114,6 +116,10 @@ class Notes:
         else:
             del self._notes[elder]
         elders = old.elders if is_kin else old.elders | {old.voice: self._end}
+        # An elder that was still waiting to see its own elder leaves that wait too.
         return note._replace(
-            place=old.place, missed=old.missed, elders=dict(list(elders.items())[-_MAX_ELDERS:])
+            place=old.place,
+            missed=old.missed,
+            elders=dict(list(elders.items())[-_MAX_ELDERS:]),
+            rivals=[] if old.has_begun else old.rivals,
         )

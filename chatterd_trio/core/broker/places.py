@@ -41,11 +41,7 @@ class Places:
         is_here = link.phase is LinkPhase.LINKED
         if stored is None or bool(stored.listener) != is_here or hearer.has_finished:
             self._urgent[hearer.key] = None
-        elif (stored.place, stored.missed, stored.rivals) == (
-            hearer.cursor.confirmed,
-            hearer.missed,
-            [],
-        ):
+        elif not (hearer.has_moved_on or (stored.rivals and is_here)):
             return
         self._changed.setdefault(hearer.key, {})[hearer] = None
 
@@ -86,11 +82,13 @@ class Places:
             notes.forget(process, note)
             return None, False
         if hearer.stored is None:
-            note = notes.arrive(process, note, has_been_here=hearer.link.has_been_here)
-        note = notes.watch_rivals(note, has_begun=hearer.window is not None)
-        if now >= hearer.since + self._patience or not note.listener:
-            note = note._replace(rivals=[])
-        return notes.update(process, note), notes.is_any_rival_behind(note)
+            note = notes.arrive(process, note)
+        if note.listener:
+            note = notes.watch_rivals(note)
+            if now >= hearer.since + self._patience:
+                note = note._replace(rivals=[])
+        must_wait = not note.has_begun and notes.is_any_rival_behind(note)
+        return notes.update(process, note._replace(has_begun=not must_wait)), must_wait
 
     def note_stored(self, revision: Revision) -> list[Hearer]:
         """Returns those whose notes it has."""

@@ -72,6 +72,9 @@ class BrokerRoom(Store):
         source = item.series.origin.source or ""
         self.speaking.add(Said(item.record.spoken_by(speaker_of(link)), voice, source, item))
 
+    def welcome(self, link: Link, earlier_secret: bytes | None) -> None:
+        self.hearers.welcome(link, earlier_secret)
+
     def enter(self, link: Link) -> None:
         self._seating.note(link, records.JOINED)
 

@@ -34,10 +34,10 @@ class Shelf:
         while self._cost > _MAX_COST and len(rows) > 1:
             self._cost -= rows.popitem(last=False)[1].record.cost
 
-    def fill(self, key: Key, rows: list[Row]) -> dict[int, None]:
-        """Returns the readers that have waited."""
-        for row in reversed(rows):  # so that the one asked for is the last to go
-            self.put(row)
+    def fill(self, key: Key, rows: dict[int, Row]) -> dict[int, None]:
+        """`rows` are by their numbers. Returns the readers that have waited."""
+        for number in reversed(rows):  # so that the one asked for is the last to go
+            self.put(rows[number], (key[0], number))
         return self.wanted.pop(key)[1]
 
     def discard(self, log: int, start: int, stop: int) -> None:

@@ -116,7 +116,7 @@ class Spool:
         self._agenda.relieve(None)
 
     def note_read(self, key: Key, rows: list[Row]) -> None:
-        for number in self.logs.shelf.fill(key, rows):
+        for number in self.logs.shelf.fill(key, {row.at.number: row for row in rows}):
             if reader := self.readers.by_id.get(number):
                 self._due[reader] = None
 

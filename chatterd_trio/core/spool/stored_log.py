@@ -76,6 +76,10 @@ class StoredLog:
     def note_stored(self, row: Row) -> None:
         self.stored = row.at.behind(row.record)
 
+    def go_on_at(self, position: Position) -> None:
+        """The store has lost what came before that."""
+        self.stored = position
+
     def hear(self, place: Place) -> None:
         self.heard = max(self.heard, place)
 

@@ -11,11 +11,10 @@ import attrs
 import xxhash
 
 from ...wire.frames import character_boundary
-from ...wire.records import MAX_MESSAGE
+from ...wire.lines import MAX_LINE
 from ..identity import Identity
 from .log_file import LogFile
 
-MAX_LINE: Final = MAX_MESSAGE - (512 << 10)
 _HEAD: Final = 256
 _BACK: Final = 1024
 _HOLE: Final = bytes(4096)

@@ -31,7 +31,10 @@ async def open_jetstream(
 
     def start() -> asyncio.AbstractEventLoop:
         portal = stack.enter_context(start_blocking_portal("asyncio"))
-        return portal.call(asyncio.get_running_loop)
+        loop = portal.call(asyncio.get_running_loop)
+        # nats-py leaves tasks behind when it closes a broken socket, which asyncio would log.
+        loop.set_exception_handler(lambda loop, context: None)
+        return loop
 
     try:
         broker = JetStream(await trio.to_thread.run_sync(start), servers, plan, timeout)
@@ -63,23 +66,15 @@ class JetStream:
         self.max_bytes = 0
 
     async def _cross(self, call: Callable[[*Ts], Coroutine[Any, Any, T]], *arguments: *Ts) -> T:
-        async def outcome() -> T | Exception:  # so that asyncio logs none that comes too late
-            try:
-                return await call(*arguments)
-            except Exception as error:
-                return error
-
         await trio.lowlevel.checkpoint_if_cancelled()
-        done, future = trio.Event(), asyncio.run_coroutine_threadsafe(outcome(), self._loop)
+        done, future = trio.Event(), asyncio.run_coroutine_threadsafe(call(*arguments), self._loop)
         future.add_done_callback(lambda _: self._token.run_sync_soon(done.set))
         try:
             await done.wait()
         finally:
             future.cancel()
         try:
-            if isinstance(result := future.result(), Exception):
-                raise result
-            return result
+            return future.result()
         except NatsError as error:
             raise type(error)(f"NATS at {self._where}: {error}") from None
         except (OSError, nats.errors.Error) as error:

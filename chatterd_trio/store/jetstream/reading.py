@@ -6,6 +6,7 @@ which also shows that the consumer is alive.
 
 import asyncio
 import json
+import time
 from typing import Final, Self
 
 from nats.aio.msg import Msg
@@ -35,7 +36,7 @@ class Reading:
         self._pulls = self._delivered = 0
         self._entries_left = self._bytes_left = 0  # of the last pull
         self._is_caught_up = False
-        self._silence = 0.0
+        self._silence = self.pulled_at = 0.0
         self._fault: str | None = None
         self._changed = asyncio.Event()
 
@@ -77,18 +78,24 @@ class Reading:
             try:
                 async with asyncio.timeout(_PULL_SECONDS + _GRACE):
                     await self._changed.wait()
-            except TimeoutError:  # a server may drop a pull that expires just as an entry comes
-                self._entries_left, self._silence = 0, self._silence + _PULL_SECONDS + _GRACE
-                if self._silence > _PULL_SECONDS + self._api.patience:
-                    self._fail("JetStream has stopped giving the log")
+            except TimeoutError:
+                await self._api.wait_for_queues()
+                if not self._changed.is_set():
+                    self._note_silence()
         if self._fault is not None:
             raise ConnectionError(self._fault)
         entries, self._entries = self._entries, []
         return entries
 
+    def _note_silence(self) -> None:
+        """A server may drop a pull that expires just as an entry comes, so try another."""
+        self._entries_left, self._silence = 0, self._silence + _PULL_SECONDS + _GRACE
+        if self._silence > self._api.timeout:
+            self._fail("JetStream has stopped giving the log")
+
     async def _pull(self) -> None:
         client = self._api.client
-        self._pulls += 1
+        self._pulls, self.pulled_at = self._pulls + 1, time.monotonic()
         self._entries_left = _PULL_ENTRIES
         self._bytes_left = max(_PULL_BYTES, client.max_payload + _MOST_OVERHEAD)
         pull = {

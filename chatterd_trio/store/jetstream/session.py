@@ -41,7 +41,7 @@ class Session:
         self._client = Client()
         self._api = Api(self._client, timeout)
         self._id = ""
-        self._readings: OrderedDict[int, tuple[Reading, float]] = OrderedDict()  # idle, by place
+        self._readings: OrderedDict[int, Reading] = OrderedDict()  # idle, by place
         self._gets = asyncio.Semaphore(_MAX_GETS)
         self._words: list[bytes] = []
         self._stirred = asyncio.Event()
@@ -146,21 +146,21 @@ class Session:
 
     async def read(self, number: int) -> list[Entry]:
         readings, too_old = self._readings, time.monotonic() - UNUSED_FOR / 2
-        while readings and (
-            len(readings) > _MAX_READINGS or next(iter(readings.values()))[1] < too_old
-        ):
-            await readings.popitem(last=False)[1][0].stop()
-        if (idle := readings.pop(number, None)) is None:
-            reading = await Reading.start(self._api, self._plan.stream(Stream.LOG), number)
-        else:
-            reading = idle[0]
+        for place, each in list(readings.items()):
+            is_spare = len(readings) > _MAX_READINGS or each.pulled_at < too_old
+            if is_spare and readings.get(place) is each:
+                del readings[place]
+                await each.stop()
+        reading = readings.pop(number, None) or await Reading.start(
+            self._api, self._plan.stream(Stream.LOG), number
+        )
         while not (entries := await reading.next()) and reading.is_silent:
             pass
         number = entries[-1].number + 1 if entries else number
         if number in readings:
             await reading.stop()
         else:
-            readings[number] = reading, time.monotonic()
+            readings[number] = reading
         return entries
 
     # Words
