@@ -38,10 +38,13 @@ class Server:
         self.process.wait()
 
     def ask(self, what, body=None):
+        return self.request(f"$JS.API.{what}", json.dumps(body or {}).encode())
+
+    def request(self, subject, data):
         async def ask():
             client = await nats.connect(self.url)
             try:
-                return await client.request(f"$JS.API.{what}", json.dumps(body or {}).encode(), 10)
+                return await client.request(subject, data, 10)
             finally:
                 await client.close()
 

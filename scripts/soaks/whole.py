@@ -129,17 +129,18 @@ def check(soak):
     assert not [difference for log in soak.logs if (difference := log.first_difference())]
     for speaker, hearer in ("BC", "CB"):
         check_room(soak.lines(f"out/{speaker}/stdin"), soak.lines(f"{hearer}.heard"))
+    answered = set(soak.lines("A.answered"))  # first, since the asking goes on
     asked = soak.lines("B.asked") + soak.lines("C.asked")
     for name in PATHS:
         assert len(set(own := soak.lines(f"{name}.asked"))) == len(own), "a request ran twice"
-    assert set(soak.lines("A.answered")) <= set(asked)
+    assert answered <= set(asked)
     for end in soak.ends:
         assert not any(word in end.log.read_text() for word in ("Traceback", "Gap(")), end.log
         print(f"{end.role}: {end.kills[signal.SIGKILL]} kills")
     print(
         f"{sum(log.lines for log in soak.logs):,} lines of files,",
         f"{sum(len(soak.lines(f'out/{name}/stdin')) for name in PATHS):,} of talk;",
-        f"{len(soak.lines('A.answered')):,} requests answered,",
+        f"{len(answered):,} requests answered,",
         f"{len(soak.lines('A.unanswered'))} refused or cut short; connections: {soak.echoes}",
     )
 

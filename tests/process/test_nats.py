@@ -1,13 +1,16 @@
 """A room on real NATS servers."""
 
 import asyncio
+import base64
 import functools
+import json
 import random
 import signal
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +22,7 @@ from processes import METRICS, RELAY, address_of, eventually, fetch, run
 pytestmark = needs_nats
 
 PIPE, DEVNULL = subprocess.PIPE, subprocess.DEVNULL
+ROOMS = Path(__file__).parent / "rooms"
 PATIENT = 90  # a cluster takes many seconds to elect a leader
 EAGER = ["--fast-redial", "--backoff-ms", "20", "--raw"]
 
@@ -178,6 +182,29 @@ def test_a_slow_path_to_nats_is_no_outage(servers, room, connect, feed, cleanup)
     assert connect(slow.address, "--guest", "--exit-on-eof", stdin=feed(b"back\n")).wait() == 0
     wait_for(slow, data + b"back\n")
     assert "cannot reach" not in slow.err
+
+
+@pytest.mark.parametrize("sample", sorted(ROOMS.iterdir()), ids=lambda path: path.name)
+def test_the_rooms_of_each_format_open_whole(servers, room, connect, sample):
+    """Each has both streams, with a member that is away and owed all but the first line."""
+    [server] = servers()
+    for stream in json.loads(sample.read_text()):
+        assert "error" not in server.ask(
+            f"STREAM.CREATE.{stream['config']['name']}", stream["config"]
+        )
+        for subject, data in stream["messages"]:
+            server.request(subject, base64.b64decode(data))
+    member = connect(room(server.url).address, "--name", "away", "--json", "--history", 9)
+    member.says("the last")
+    events = map(json.loads, member.out.splitlines())
+    assert [
+        (e["sender"], e.get("source"), e["text"], "said_at" in e) for e in events if "text" in e
+    ] == [
+        ("hub", None, "heard", True),
+        ("dev", None, "two\nlines", False),
+        ("dev", "app.log", "é" * 600, False),
+        ("hub", None, "the last", False),
+    ]
 
 
 def test_a_deleted_stream_is_an_error(servers, room):
