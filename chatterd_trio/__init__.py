@@ -52,7 +52,6 @@ from .core.messages import Batch, Message
 from .core.peer import Peer
 from .core.statistics import PeerStatistics, Statistics
 from .core.streams import MAX_STREAMS
-from .defaults import MAX_PEERS as DEFAULT_MAX_PEERS
 from .runtime.accept import MAX_UNJOINED
 from .store.errors import NatsError, StateError, StateInUseError
 from .transport.address import Address
@@ -67,7 +66,6 @@ from .wire.records import MAX_MESSAGE
 __version__ = "0.1.0"
 
 __all__ = [
-    "DEFAULT_MAX_PEERS",
     "MAX_LINE",
     "MAX_MESSAGE",
     "MAX_STREAMS",

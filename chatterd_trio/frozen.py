@@ -20,14 +20,11 @@ class Frozen:
             raise TypeError(f"{type(self).__name__} has the fields ({', '.join(fields)})")
         vars(self).update(zip(fields, [*values, *map(known.get, rest)], strict=True))
 
-    def _key(self) -> tuple[object, ...]:
-        return tuple(vars(self).values())
-
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._key() == other._key()
+        return type(other) is type(self) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
-        return hash((type(self), self._key()))
+        return hash((type(self), *vars(self).values()))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"

@@ -139,7 +139,7 @@ def one_input(data):
         else:
             host.read(session, b"".join(a_frame(source, host) for _ in range(pick(1, 3))), now)
         host.check_books()
-    host.node.part(now)
+    host.node.say_goodbye(now)
     host.carry_out(now)
 
 

@@ -123,3 +123,14 @@ def sshd(tmp_path, cleanup):
     cleanup.callback(process.kill)
     assert b"listening" in process.stderr.readline()
     return types.SimpleNamespace(port=port, config=config)
+
+
+@pytest.fixture
+def prelude(tmp_path):
+    """An environment in which Python runs some code before the command."""
+
+    def prelude(code):
+        (tmp_path / "sitecustomize.py").write_text(code)
+        return {"PYTHONPATH": str(tmp_path)}
+
+    return prelude

@@ -6,7 +6,7 @@ import os
 
 import trio
 
-from chatterd_trio.store.broker import Entry, Facts, Stream
+from chatterd_trio.store.broker import Entry, Facts, StreamKind
 from chatterd_trio.store.errors import RoomLostError
 
 
@@ -19,8 +19,8 @@ class MemoryJetStream:
     def delete(self):
         self.id = self.size = None
         self.log = collections.OrderedDict()  # by number: the key and the entry
-        self.lasts = {stream: {} for stream in Stream}
-        self.numbers = dict.fromkeys(Stream, 0)
+        self.lasts = {stream: {} for stream in StreamKind}
+        self.numbers = dict.fromkeys(StreamKind, 0)
         self.bytes = 0
         self.grown = trio.Event()
         for way in self.ways.values():
@@ -38,8 +38,8 @@ class MemoryJetStream:
     def lose_all_but(self, count):
         """As a power loss can."""
         self.log = collections.OrderedDict(list(self.log.items())[:count])
-        self.lasts[Stream.LOG] = dict(self.log.values())
-        self.numbers[Stream.LOG] = count
+        self.lasts[StreamKind.LOG] = dict(self.log.values())
+        self.numbers[StreamKind.LOG] = count
 
     def put(self, stream, key, expected, data):
         assert len(data) <= self.max_bytes
@@ -48,7 +48,7 @@ class MemoryJetStream:
             return None
         self.numbers[stream] += 1
         self.lasts[stream][key] = entry = Entry(self.numbers[stream], trio.current_time(), data)
-        if stream is Stream.LOG:
+        if stream is StreamKind.LOG:
             self.log[entry.number] = key, entry
             self.bytes += len(data)
             while self.bytes > self.size:
@@ -99,13 +99,13 @@ class Way:
 
     async def facts(self):
         await self._travel()
-        jetstream, last = self._jetstream, self._jetstream.numbers[Stream.LOG]
+        jetstream, last = self._jetstream, self._jetstream.numbers[StreamKind.LOG]
         return Facts(jetstream.id, jetstream.size, next(iter(jetstream.log), last + 1), last)
 
     async def put(self, stream, puts):
         await self._travel()
         numbers = [self._jetstream.put(stream, *each) for each in puts]
-        if self.loses_answers and stream is Stream.LOG:
+        if self.loses_answers and stream is StreamKind.LOG:
             self.loses_answers -= 1
             self.cut()
         await self._travel()
@@ -124,7 +124,7 @@ class Way:
     async def read(self, number):
         jetstream = self._jetstream
         with trio.move_on_after(1):
-            while not jetstream.log or number > jetstream.numbers[Stream.LOG]:
+            while not jetstream.log or number > jetstream.numbers[StreamKind.LOG]:
                 await jetstream.grown.wait()
         await self._travel()
         start = max(number, next(iter(jetstream.log), 0))

@@ -116,6 +116,8 @@ def connect(
     if keep_absent is not None:
         check_seconds(keep_absent=keep_absent)
     check_count(0, history=history)
+    if guest and (history or settings.once):
+        raise ValueError("a guest is sent no messages, so it excludes history and once")
     check_type(random.Random, "a random.Random", rng=rng)
     first_ms, max_ms = (max(round(seconds * 1000), 1) for seconds in (backoff, max_backoff))
 

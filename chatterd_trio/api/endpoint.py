@@ -268,4 +268,4 @@ class Endpoint:
         """
         self._sender.check_process()
         if self._node.life is not Life.PARTED:
-            await self._station.host.in_trio(self._station.part)
+            await self._station.host.in_trio(self._station.say_goodbye)

@@ -48,11 +48,11 @@ class GapError(Exception):
         self.notice = notice
 
     def __str__(self) -> str:
-        notice, name = self.notice, printable(self.notice.peer.name)
+        notice, name = self.notice, for_exception(self.notice.peer.name)
         if isinstance(notice, Gap):
             return f"we have missed {notice.count} messages from {name}, which had dropped us"
         if isinstance(notice, Incomplete):
-            return f"the stream from {name} is not whole: {printable(notice.reason)}"
+            return f"the stream from {name} is not whole: {for_exception(notice.reason)}"
         return f"the room {name} restarted, and what it had not passed on is lost"
 
 
@@ -69,7 +69,7 @@ def skip(desk: Desk, notice: Notice, show: Callable[[Notice], object] | None = N
         raise GaveUpError(f"gave up after {notice.after:g}s without a link")
 
 
-def printable(text: str) -> str:
+def for_exception(text: str) -> str:
     """A peer's text, for an exception that may end up on a terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
@@ -114,7 +114,7 @@ class UnconfirmedError(Exception):
 def with_cause(error: E, inbox: Inbox) -> E:
     """It gets a note if a connector's dials are failing, which only events would say."""
     if inbox.dial_failure is not None:
-        error.add_note(f"chatterd-trio: the last dial failed: {printable(inbox.dial_failure)}")
+        error.add_note(f"chatterd-trio: the last dial failed: {for_exception(inbox.dial_failure)}")
     return error
 
 

@@ -14,7 +14,7 @@ class Flusher:
     def __init__(self, station: Station) -> None:
         self._station = station
         # Flushes end in the order in which they began, so only the first needs waking.
-        self._line = trio.Lock()
+        self._in_order = trio.Lock()
 
     async def flush(self) -> None:
         station = self._station
@@ -43,7 +43,7 @@ class Flusher:
             raise unconfirmed_error(lost, station.node.inbox)
 
     async def _wait(self, flush: Flush) -> None:
-        async with self._line:
+        async with self._in_order:
             await self._station.wait_until(lambda: self._is_over(flush))
 
     def _is_over(self, flush: Flush) -> bool:
@@ -61,7 +61,7 @@ async def close_plain_sessions(station: Station) -> bool:
     node = station.node
     plain = [each for each in node.switchboard.sessions if each.phase is Phase.PLAIN]
     for session in plain:
-        node.switchboard.part(session, Reason.CLOSED, "", station.now())
+        node.switchboard.say_goodbye(session, Reason.CLOSED, "", station.now())
     station.carry_out()
     await station.wait_until(lambda: all(each.phase is Phase.ENDED for each in plain))
     if node.role.dials and any(link.peer.plain for link in node.role.links()):

@@ -11,7 +11,7 @@ from ..core.messages import Message
 from ..core.requests.request import Request
 from ..runtime.station import Station
 from ..wire.requests import DONE, FAILED, LONGEST_REASON, STOPPED
-from .errors import printable, skip
+from .errors import for_exception, skip
 from .settings import check_count
 
 OnNotice = Callable[[Notice], object]
@@ -64,7 +64,7 @@ class Jobs:
         if is_its_own := isinstance(error, Exception):
             reason = "".join(traceback.format_exception_only(error)).strip()[:LONGEST_REASON]
             request.answer(FAILED, reason.encode(errors="backslashreplace"))
-            _logger.error("a request from %s failed", printable(message.sender), exc_info=error)
+            _logger.error("a request from %s failed", for_exception(message.sender), exc_info=error)
         else:
             request.answer(STOPPED, b"its handler was stopped")
         self._ring()

@@ -99,7 +99,7 @@ async def _leave(station: Station) -> None:
         with trio.move_on_after(node.terms.linger):
             if not await _take_leave(station):
                 lost = lost or Unconfirmed({})
-    await station.part()
+    await station.say_goodbye()
     if lost is not None:
         raise unconfirmed_error(lost, node.inbox)
     if undelivered:
@@ -170,7 +170,7 @@ async def _leave_in_haste(station: Station) -> None:
         flush = _begin_last_flush(station)
         with trio.move_on_after(min(_BRIEF_FLUSH, node.terms.linger)):
             await station.wait_until(lambda: flush.is_done() or node.life >= Life.CLOSED)
-        await station.part()
+        await station.say_goodbye()
 
 
 def _note_what_is_left(station: Station, error: BaseException) -> None:

@@ -46,7 +46,7 @@ async def footing(
     if settings.state is None:
         yield Footing(terms)
         return
-    from ..core.spool.storage import Storage, Stored
+    from ..core.spool.storage import SpoolStore, Stored
     from .state import opening
 
     path, has_history = os.fspath(settings.state), Feature.HISTORY in terms.features
@@ -55,5 +55,8 @@ async def footing(
         if settings.exactly_once and opened.lineage.run > 1:  # its output has that already
             terms = terms._replace(history=0, features=terms.features & ~Feature.WANTS_HISTORY)
         yield Footing(
-            terms._replace(lineage=opened.lineage), functools.partial(Storage, stored), opened, path
+            terms._replace(lineage=opened.lineage),
+            functools.partial(SpoolStore, stored),
+            opened,
+            path,
         )

@@ -7,7 +7,7 @@ from ..core.link import Link, LinkPhase
 from ..runtime.station import Station
 from ..wire.control import Feature
 from ..wire.frames import check_name
-from .errors import printable
+from .errors import for_exception
 from .sending import Sender, To, no_such_peer
 
 
@@ -24,7 +24,7 @@ async def reach(station: Station, sender: Sender, to: To) -> Link:
     assert link is not None
     if link.trunk.is_connected:
         return link
-    name = printable(link.peer.name)
+    name = for_exception(link.peer.name)
     if link.phase is LinkPhase.LINKED:
         raise UnreachableError(f"{name} is a plain peer or too old, and takes only messages")
     has_expired = link.feed.dropped_for is DropReason.EXPIRED

@@ -5,7 +5,7 @@ from typing import Final
 from ..core.requests.calling import Call, Outcome, Waiter
 from ..runtime.station import Station
 from ..wire.requests import LONGEST_REASON
-from .errors import HandlerError, RequestError, printable
+from .errors import HandlerError, RequestError, for_exception
 from .reaching import UnreachableError, find, reach
 from .sending import Sender, To
 
@@ -49,11 +49,11 @@ def answer_of(call: Call) -> bytes | None:
         return call.body
     if call.outcome is Outcome.UNSENT:
         return None
-    raise _error(call, printable(call.line.link.peer.name))
+    raise _error(call, for_exception(call.line.link.peer.name))
 
 
 def _error(call: Call, name: str) -> RequestError:
-    why = printable(call.body[:LONGEST_REASON].decode(errors="replace"))
+    why = for_exception(call.body[:LONGEST_REASON].decode(errors="replace"))
     if call.outcome is Outcome.FAILED:
         return HandlerError(f"the request failed at {name}: {why}")
     if call.outcome is Outcome.REFUSED:

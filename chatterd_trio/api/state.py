@@ -12,7 +12,7 @@ from ..core.backpressure import Bound
 from ..core.batching import cut_between_lines
 from ..core.link import Link
 from ..core.node import Life
-from ..core.spool.storage import Storage
+from ..core.spool.storage import SpoolStore
 from ..runtime.keeper import Keeper
 from ..runtime.station import Station
 from ..runtime.threads import in_thread
@@ -45,7 +45,7 @@ class Spool:
     """
 
     def __init__(self, station: Station, opened: Opened, path: str) -> None:
-        assert isinstance(station.node.store, Storage)
+        assert isinstance(station.node.store, SpoolStore)
         self._station = station
         self._storage = station.node.store
         self._keeper = Keeper(station, self._storage, opened.database, path)

@@ -7,5 +7,6 @@ pipes/        its usual front: stdin and stdout
 tunnels/      --expose, --forward and --stdio
 screen/       its other front
 monitoring/   for a long life
-text/         what is said to the user, and how it gets there
+process/      its standard descriptors, and its memory
+text/         what is said to the user
 """

@@ -27,18 +27,18 @@ from .. import (
 )
 from .failure import Failure, cannot_listen, lines
 from .first_of import first_of
-from .monitoring import metrics
-from .monitoring.garbage import Collector
+from .monitoring.signals import USER_SIGNALS, obey_user_signal
 from .monitoring.systemd import Notifier
 from .pipes.front import Pipes
 from .pipes.transfer import Transfer
+from .process.garbage import Collector
 from .reloading import reload
 from .text.stderr import LAST_OUTPUT, Stderr
 from .text.wording import Wording
 
 _DRAIN: Final = 1.0
 _LAST_SYNC: Final = 5.0
-_SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+_SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, *USER_SIGNALS)
 
 
 class Front(Protocol):
@@ -272,11 +272,8 @@ class _Daemon:
 
     async def _obey(self, signals: AsyncIterator[int]) -> None:
         async for number in signals:
-            if number == signal.SIGUSR1:
-                self._stderr.say(metrics.snapshot(self._endpoint))
-            elif number == signal.SIGUSR2:
-                if isinstance(self._endpoint, Connector):
-                    self._endpoint.redial_now()
+            if number in USER_SIGNALS:
+                obey_user_signal(number, self._endpoint, self._stderr)
             elif number == signal.SIGHUP and self._tls and not self._args.ui:
                 reload(self._tls, self._endpoint, self._stderr)
             elif number == signal.SIGHUP and self._args.output is not None:

@@ -78,7 +78,7 @@ class Dialogue:
             self._switchboard.end(session, Reason.PROTOCOL_ERROR, str(error), now)
         except RefusedError as refusal:
             self._switchboard.send(session, frames.frame(frames.REFUSE, str(refusal).encode()))
-            self._switchboard.part(session, Reason.REFUSED, str(refusal), now)
+            self._switchboard.say_goodbye(session, Reason.REFUSED, str(refusal), now)
         except IncompleteError as error:
             self._give_up(session, str(error), now)
         return self._has_uncredited
@@ -89,7 +89,7 @@ class Dialogue:
             self._inbox.post(Incomplete(link.peer, why), link)
         session.stop_exchange()
         link.trunk.disconnect()
-        self._switchboard.part(session, Reason.CLOSED, "", now, why=why.encode())
+        self._switchboard.say_goodbye(session, Reason.CLOSED, "", now, why=why.encode())
         self.has_given_up = True
 
     # The handshake

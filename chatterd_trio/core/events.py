@@ -91,9 +91,6 @@ class DialFailed(Frozen):
     timed_out: bool = False
     address: str = ""
 
-    def _key(self) -> tuple[object, ...]:
-        return self.reason, self.timed_out
-
 
 class Reconnecting(Frozen):
     """A connector waits so long before it dials again."""
@@ -221,7 +218,7 @@ class Unsupported(Frozen):
     """
 
     peer: Peer
-    feature: str = "follow"
+    feature: str
 
 
 Notice = (

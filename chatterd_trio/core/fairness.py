@@ -51,9 +51,6 @@ class FairQueue(Generic[T]):
             self._furthest = start + cost
         heappush(self._heap, ((start + cost) // _ROUND_BYTES, next(self._arrivals), start, item))
 
-    def peek(self) -> T:
-        return self._heap[0][3]
-
     def pop(self) -> T:
         _, _, start, item = heappop(self._heap)
         self.size -= 1

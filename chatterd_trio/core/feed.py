@@ -136,7 +136,7 @@ class Feed:
         unread = self._log.since(self._cursor.number)
         waiting = heapq.merge(self._queue or (), unread, key=_IN_ORDER)
         entries = [*self.outbox.pending(), *waiting]
-        return [each for each in entries if each.record.count and each.origin != self._peer_id]
+        return [each for each in entries if each.record.count and each.said_by != self._peer_id]
 
     def owed_from(self) -> Callable[[Entry], int]:
         """For History.last. What the peer has said itself is no history to it."""
@@ -145,7 +145,7 @@ class Feed:
         def within(entry: Entry) -> int:
             record = entry.record
             stop = numbers.get(entry.order, record.number + record.count)
-            return 0 if entry.origin == self._peer_id else stop - record.number
+            return 0 if entry.said_by == self._peer_id else stop - record.number
 
         return within
 
@@ -190,7 +190,7 @@ class Feed:
         older = sum(entry.record.count for entry in self._queue or () if entry.serial >= 0)
         self._cursor = log.end if log.first == log.end else log.first
         self._missed = log.first.messages - older
-        own = (each for each in log.since(log.first.number) if each.origin == self._peer_id)
+        own = (each for each in log.since(log.first.number) if each.said_by == self._peer_id)
         self._own_ahead = sum(entry.record.count for entry in own)
         self._start = _Start(0, 0, 0)
         self._reach_back()
@@ -266,7 +266,7 @@ class Feed:
         log, own = self._log, self._queue[0] if self._queue else None
         while self._cursor is not log.end:
             entry = log[number := self._cursor.number]
-            if entry.origin == self._peer_id:
+            if entry.said_by == self._peer_id:
                 self._own_ahead -= entry.record.count
             elif entry.record.count or number >= self._joined:  # or it is stale presence
                 return own if own is not None and own.order <= entry.order else entry

@@ -54,8 +54,8 @@ class MemoryFlush:
         lost = self._losses.with_later_ones()
         if is_done:
             return lost or None
-        hearer = slowest_hearer(members)
-        entries = hearer.feed.pending() if hearer else members.backlog.pending()
+        slowest = slowest_member(members)
+        entries = slowest.feed.pending() if slowest else members.backlog.pending()
         if broadcasts := [entry.record for entry in entries if entry.serial >= 0]:
             lost.by_peer[None] = broadcasts
         for link in members.owed:
@@ -87,7 +87,7 @@ class MemoryFlush:
         return (oldest := feed.oldest) is not None and oldest.order <= self._last_order
 
 
-def slowest_hearer(members: Members) -> Link | None:
+def slowest_member(members: Members) -> Link | None:
     """The linked peer that is furthest behind in our broadcasts, if it is behind the backlog."""
     if not members.backlog.confirmed:
         return None

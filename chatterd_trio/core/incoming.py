@@ -116,18 +116,18 @@ class Incoming:
     def hand_over(self, most: int, ring: Callable[[], None]) -> bool:
         """From the inbox to the desk. Whoever confirms calls `ring`, to ask for a `confirm`.
 
-        Returns whether that has made room for anything.
+        Returns whether that has made space for anything.
         """
-        has_made_room = self._inbox.waiting_weight >= AHEAD_OF_USER
+        has_made_space = self._inbox.waiting_weight >= AHEAD_OF_USER
         for item in self._inbox.pop_some(most):
             if isinstance(item, Delivery):
                 self.desk.add(self._receipts.hand_over(item, ring))
             elif isinstance(item, RequestBatch):
                 self.desk.add(item.messages)
-                has_made_room |= item.hand_over()
+                has_made_space |= item.hand_over()
             else:
                 self.desk.add(item)
-        return has_made_room
+        return has_made_space
 
     def confirm(self, may_wait_from: float | None = None) -> bool:
         """Follow what the user has confirmed. Returns whether there was any.

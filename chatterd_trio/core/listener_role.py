@@ -84,7 +84,7 @@ class ListenerRole:
         if peer is None:
             return None
         if isinstance(peer, str):
-            return self._names.keeper(peer) or self._expect(peer, now)
+            return self._names.keeping(peer) or self._expect(peer, now)
         while (link := self._links.get(peer)) is None:
             if isinstance(fate := self._gone[peer], DropReason):
                 return self._members.gone_target(peer, fate, now)

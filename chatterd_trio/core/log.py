@@ -23,7 +23,7 @@ class Entry:
     is_private: bool = False  # messages for one peer only
     serial: int = -1  # its first message's number among our own broadcasts, if it is one
     offset: int = 0  # and the bytes of those before it
-    origin: int = 0  # the id of the peer that said it in a room, which does not hear it back
+    said_by: int = 0  # the id of the peer that said it in a room, which does not hear it back
 
     def after(self, skipped: int) -> "Entry":
         return self._as(self.record.after(skipped), skipped) if skipped else self

@@ -74,7 +74,7 @@ class Members:
         self._share(self.backlog.append(record, self._next_order(), now))
 
     def relay(self, record: Record, speaker: Link | None, now: float) -> None:
-        entry = Entry(record, self._next_order(), now, origin=speaker.peer.id if speaker else 0)
+        entry = Entry(record, self._next_order(), now, said_by=speaker.peer.id if speaker else 0)
         self._share(entry)
         if speaker is not None:
             speaker.feed.note_own(entry)

@@ -80,7 +80,7 @@ class Message(NamedTuple):  # which is the quickest frozen object to make
         self.receipt.confirm(self.number)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, tuple) and self[:3] == other[:3]
+        return isinstance(other, Message) and self[:3] == other[:3]
 
     def __ne__(self, other: object) -> bool:
         return not self == other

@@ -39,7 +39,7 @@ class Names:
                 return link
         return None
 
-    def keeper(self, name: str) -> Link | None:
+    def keeping(self, name: str) -> Link | None:
         """The link that keeps messages for that name."""
         expected = self.expected.get(name)
         if expected is not None and self._keeps(expected):

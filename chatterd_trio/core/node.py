@@ -186,7 +186,7 @@ class Node(Generic[R_co]):
             if not self.role.dials:
                 self.members.report_leftovers()
 
-    def part(self, now: float) -> None:
+    def say_goodbye(self, now: float) -> None:
         """Say goodbye on every connection."""
         if self.life < Life.PARTED:
             self.incoming.confirm()
@@ -195,7 +195,7 @@ class Node(Generic[R_co]):
             self.life = Life.PARTED
             self.incoming.desk.close()
             for session in list(self.switchboard.sessions):
-                self.switchboard.part(session, Reason.CLOSED, "", now)
+                self.switchboard.say_goodbye(session, Reason.CLOSED, "", now)
 
     def cut_off(self, now: float) -> None:
         """End every connection at once."""

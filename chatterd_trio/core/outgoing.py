@@ -8,7 +8,7 @@ A target is a link, or None for a listener's broadcast.
 
 from ..wire.records import PER_MESSAGE, Record
 from .batching import OpenBatch
-from .flush import Flush, MemoryFlush, slowest_hearer
+from .flush import Flush, MemoryFlush, slowest_member
 from .gathering import Gathering
 from .link import Link
 from .members import Members
@@ -98,10 +98,10 @@ class Outgoing:
 
     def _count_unconfirmed(self) -> tuple[int, int]:
         members = self._members
-        backlog, hearer = members.backlog, slowest_hearer(members)
-        messages = backlog.end - (hearer.feed.confirmed_serial if hearer else backlog.confirmed)
+        backlog, slowest = members.backlog, slowest_member(members)
+        messages = backlog.end - (slowest.feed.confirmed_serial if slowest else backlog.confirmed)
         size = backlog.end_bytes
-        size -= hearer.feed.confirmed_offset if hearer else backlog.confirmed_bytes
+        size -= slowest.feed.confirmed_offset if slowest else backlog.confirmed_bytes
         for feed in (link.feed for link in members.owed if link.heir is None):
             messages += feed.private_messages
             size += feed.private_bytes

@@ -102,4 +102,4 @@ class Role(Protocol):
         """Whether a peer may not have heard yet that its own end of input is confirmed."""
 
     def drain(self, now: float) -> None:
-        """Pass on all that waits, room or not, because the endpoint is closing."""
+        """Pass on all that waits, space or not, because the endpoint is closing."""

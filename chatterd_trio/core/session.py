@@ -128,7 +128,7 @@ class Session:
         """Nothing more is taken or confirmed, either way."""
         self.flow = None
 
-    def part(self, ending: Ending) -> None:
+    def say_goodbye(self, ending: Ending) -> None:
         self._move_to(Phase.PARTING)
         self.ending = ending
 

@@ -137,7 +137,7 @@ class Switchboard:
         else:
             self.end(session, Reason.TIMED_OUT, session.hang_up or "it went silent", now)
 
-    def part(
+    def say_goodbye(
         self, session: Session, reason: Reason, detail: str, now: float, *, why: bytes = b""
     ) -> None:
         """End in good order: our last frames, and then EOF. `why` goes in the BYE."""
@@ -151,7 +151,7 @@ class Switchboard:
                 session.send(b"".join(flow.next_frames(b"", 0, now, probe=False)))
             if isinstance(flow, Flow) or why:
                 session.send(frames.frame(frames.BYE, why))
-            session.part((reason, detail))
+            session.say_goodbye((reason, detail))
             self.changed[session] = None
 
     def end(self, session: Session, reason: Reason, detail: str, now: float) -> None:

@@ -7,7 +7,6 @@ paths         from a peer's name to a file's
 copying/      one big file, which resumes
 input_place   how far a file on stdin has been spooled
 identity      what tells one file from another
-scope         the nursery around a user's block
 """
 
 from .copying.exchange import CopyError, takes_copies

@@ -12,7 +12,7 @@ _STATX_BTIME: Final = 0x800
 _STATX: Final = struct.Struct("=I76xqI164x")  # the mask, and the time of birth
 
 
-class Identity(NamedTuple):
+class FileId(NamedTuple):
     """It leaves out the device, whose number may change at a boot."""
 
     inode: int

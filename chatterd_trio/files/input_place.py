@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Final
 
-from .identity import Identity
+from .identity import FileId
 
 if TYPE_CHECKING:
     from ..api.state import Spool
@@ -19,7 +19,7 @@ class InputPlace:
         self._fd = fd
         self._spool = spool
         status, self._start = os.fstat(fd), os.lseek(fd, 0, os.SEEK_CUR)
-        self._key = repr((*Identity.of(fd), status.st_size, status.st_mtime_ns, self._start))
+        self._key = repr((*FileId.of(fd), status.st_size, status.st_mtime_ns, self._start))
         self.earlier: int = spool.bookmarks(_GROUP).get(self._key, 0)  # bytes of earlier runs
         self._added = 0
 

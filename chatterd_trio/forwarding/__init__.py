@@ -7,7 +7,16 @@ troubles     what went wrong with a connection
 """
 
 from .exposing import Exposed, expose
-from .forwarder import LINK_WAIT, Forwarder, open_forwarder
+from .forwarder import LINK_WAIT, Forwarder, check_service, open_forwarder
 from .troubles import Trouble, Troubles
 
-__all__ = ["LINK_WAIT", "Exposed", "Forwarder", "Trouble", "Troubles", "expose", "open_forwarder"]
+__all__ = [
+    "LINK_WAIT",
+    "Exposed",
+    "Forwarder",
+    "Trouble",
+    "Troubles",
+    "check_service",
+    "expose",
+    "open_forwarder",
+]

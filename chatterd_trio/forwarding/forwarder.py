@@ -13,6 +13,7 @@ from ..transport.address import Address
 from ..transport.tcp import TcpNetwork, TcpPort, explain
 from ..transport.tcp_stream import TcpStream
 from ..wire.channels import check_channel_name
+from ..wire.frames import check_name
 from .splice import resetting, splice
 from .troubles import Trouble, Troubles
 
@@ -69,6 +70,13 @@ class Forwarder:
         self._troubles.report(Trouble(self._name, peer, reason))
 
 
+def check_service(name: str, to: str | None = None) -> None:
+    """Raises ValueError unless a service could have that name, and a peer the name `to`."""
+    check_channel_name(name, "a service's name")
+    if to is not None:
+        check_name(to)
+
+
 @contextlib.asynccontextmanager
 async def open_forwarder(
     endpoint: Endpoint,
@@ -83,6 +91,6 @@ async def open_forwarder(
     Its `run` makes each connection a stream to the service `name`: on a listener, that of the peer
     whose name is `to`. A connection waits for a link for a minute, and is then reset.
     """
-    check_channel_name(name, "a service's name")
+    check_service(name, to)
     with contextlib.closing(await TcpNetwork().bind(Address.parse(address))) as port:
         yield Forwarder(endpoint, port, name, to, troubles or Troubles())

@@ -14,7 +14,7 @@ from typing import Final
 import trio
 
 from ..api.connector import Connector
-from ..api.errors import UnconfirmedError, printable
+from ..api.errors import UnconfirmedError, for_exception
 from ..core.events import DialFailed, Linked, StateFailing
 from ..runtime.nurseries import plain_nursery
 from ..runtime.threads import in_thread
@@ -50,7 +50,7 @@ class Courier:
 
     @property
     def _trouble(self) -> str:
-        return printable(self._dial_failure or "the collector has not confirmed them")
+        return for_exception(self._dial_failure or "the collector has not confirmed them")
 
     # In the program's threads
 

@@ -15,7 +15,7 @@ exiting      what runs at the end of the process
 nurseries    tasks that end with a block
 station      what an endpoint's tasks share, and the step that follows each event
 chores       the task for what is put off, or falls due
-senders      the tasks that wait for room to send
+senders      the tasks that wait for space to send
 waking       small aids for when a task wakes and when it yields
 trace        frames, as a log shows them
 """

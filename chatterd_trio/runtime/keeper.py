@@ -11,7 +11,7 @@ import trio
 
 from ..core.events import Notice, StateFailing, StateWorking
 from ..core.spool.changes import Changes, Row
-from ..core.spool.storage import Storage
+from ..core.spool.storage import SpoolStore
 from ..store.database import Database
 from ..store.errors import StateError, damaged
 from .station import Station
@@ -24,7 +24,9 @@ _RETRY: Final = 1.0
 
 
 class Keeper:
-    def __init__(self, station: Station, storage: Storage, database: Database, path: str) -> None:
+    def __init__(
+        self, station: Station, storage: SpoolStore, database: Database, path: str
+    ) -> None:
         self._station = station
         self._storage = storage
         self._database = database

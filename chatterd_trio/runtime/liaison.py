@@ -21,7 +21,7 @@ import trio
 
 from ..core.broker.room import BrokerRoom
 from ..core.events import NatsFailing, NatsWorking
-from ..store.broker import Broker, Facts, Put, Stream
+from ..store.broker import Broker, Facts, Put, StreamKind
 from ..store.errors import NatsError, RoomLostError
 from ..store.log_client import LogClient
 from .station import Station
@@ -187,7 +187,7 @@ class Liaison:
     async def _store_places(self) -> None:
         places, broker = self._room.places, self._broker
         keys = places.take_due(self._station.now())
-        stored = await broker.last(Stream.PLACES, keys)
+        stored = await broker.last(StreamKind.PLACES, keys)
         last = (await broker.facts()).last if places.has_newcomers(keys) else None
         now = self._station.now()
         revisions = [
@@ -198,7 +198,7 @@ class Liaison:
             Put(revision.key, entry.number if entry else 0, revision.data)
             for revision, entry in zip(revisions, stored, strict=True)
         ]
-        numbers = await broker.put(Stream.PLACES, puts)
+        numbers = await broker.put(StreamKind.PLACES, puts)
         for revision, number in zip(revisions, numbers, strict=True):
             if number is not None:
                 self._room.hearers.note_stored(revision)

@@ -1,4 +1,4 @@
-"""The tasks that wait for room to send.
+"""The tasks that wait for space to send.
 
 They wait in one line for each target, and are woken one at a time: whoever leaves a line wakes the
 next. So a confirmation costs the same behind ten thousand of them as behind one.

@@ -203,11 +203,11 @@ class Station:
         self.node.switchboard.end(session, reason, detail, self.now())
         self.carry_out()
 
-    async def part(self) -> None:
+    async def say_goodbye(self) -> None:
         """Say goodbye on every connection, and close."""
         switchboard = self.node.switchboard
         try:
-            self.node.part(self.now())
+            self.node.say_goodbye(self.now())
             self.carry_out()
             with trio.move_on_after(_PARTING_BUDGET):
                 await self.wait_until(lambda: not switchboard.sessions)

@@ -7,7 +7,7 @@ import enum
 from typing import NamedTuple, Protocol
 
 
-class Stream(enum.StrEnum):
+class StreamKind(enum.StrEnum):
     LOG = enum.auto()
     PLACES = enum.auto()  # which keeps only the last entry of each key
 
@@ -42,10 +42,10 @@ class Broker(Protocol):
 
     async def facts(self) -> Facts: ...
 
-    async def put(self, stream: Stream, puts: list[Put]) -> list[int | None]:
+    async def put(self, stream: StreamKind, puts: list[Put]) -> list[int | None]:
         """Returns each one's number, or None if its key's last entry was not the expected one."""
 
-    async def last(self, stream: Stream, keys: list[str]) -> list[Entry | None]: ...
+    async def last(self, stream: StreamKind, keys: list[str]) -> list[Entry | None]: ...
 
     async def get(self, number: int) -> Entry | None: ...
 

@@ -166,7 +166,7 @@ class Database:
         self.has_spare_pages |= bool(trims)
 
     def _check_space(self, size: int) -> None:
-        """SQLite would fill the disk with its log, and then have no room to empty that again."""
+        """SQLite would fill the disk with its log, and then have no space to empty that again."""
         status = os.statvfs(self._folder)
         free = (status.f_bavail if os.geteuid() else status.f_bfree) * status.f_frsize
         if status.f_blocks and free < 2 * (size + _WAL_BYTES):

@@ -40,10 +40,10 @@ class Opened(NamedTuple):
 @contextlib.contextmanager
 def open_directory(where: str, *, dials: bool, has_history: bool = False) -> Iterator[Opened]:
     """Raises StateError."""
-    path = Path(where).absolute()
+    path = Path(where)
     with contextlib.ExitStack() as stack:
         try:
-            folder = _lock(path, stack)
+            folder = _lock(path := path.absolute(), stack)
             opened = _open(path, folder, stack, "connect" if dials else "listen")
             if has_history:
                 opened.contents.recent.extend(_recent(opened))

@@ -13,7 +13,7 @@ from ..core.broker.speaking import Draft
 from ..wire import entries, records
 from ..wire.entries import HEAD, Head
 from ..wire.frames import ProtocolError
-from .broker import Broker, Entry, Put, Stream
+from .broker import Broker, Entry, Put, StreamKind
 
 _PARTS: Final = "part"
 _KEPT_PART_BYTES: Final = 2 * records.MAX_BODY
@@ -37,7 +37,7 @@ class LogClient:
         return self._broker.max_bytes - HEAD.size
 
     async def last(self, chains: list[str]) -> list[tuple[int, Head | None]]:
-        found = await self._broker.last(Stream.LOG, chains)
+        found = await self._broker.last(StreamKind.LOG, chains)
         return [(entry.number if entry else 0, _head(entry)) for entry in found]
 
     async def head_at(self, number: int) -> Head | None:
@@ -50,10 +50,10 @@ class LogClient:
             rest = memoryview(content)
             while len(rest) > step:
                 part = head._replace(kind=entries.PART).with_bytes(rest[:step])
-                [number] = await self._broker.put(Stream.LOG, [Put(_PARTS, None, part)])
+                [number] = await self._broker.put(StreamKind.LOG, [Put(_PARTS, None, part)])
                 head, rest = head._replace(earlier_part=number or 0), rest[step:]
             puts.append(Put(chain, expected, head.with_bytes(rest)))
-        return await self._broker.put(Stream.LOG, puts)
+        return await self._broker.put(StreamKind.LOG, puts)
 
     async def read(self, number: int) -> list[Found]:
         """See Broker.read."""

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatterd_trio.cli.text.escape import escape
+from chatterd_trio.cli.text.escape import escape, escape_lines
 
 BIDI = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 
@@ -47,3 +47,10 @@ def test_nothing_that_acts_on_a_terminal_is_left(pieces):
     for character in escape(b"".join(pieces)).decode().replace("\t", ""):
         assert unicodedata.category(character) not in ("Cc", "Zl", "Zp")
         assert character not in BIDI
+
+
+@pytest.mark.parametrize("before", range(32_764, 32_770))
+def test_a_long_batch_is_checked_across_its_pieces(before):
+    start = b"x" * before
+    assert escape_lines(start + "\u202eé".encode()) == start + "\\u202eé".encode()
+    assert escape_lines(start + b"\xe2\x80") == start + rb"\xe2\x80"

@@ -4,7 +4,7 @@ import time
 import pytest
 import trio
 
-from chatterd_trio.cli.screen.commands import CommandError, Timers, next_local_time
+from chatterd_trio.cli.screen.timers import CommandError, Timers, next_local_time
 from chatterd_trio.testing import FakeClocks
 
 

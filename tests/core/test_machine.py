@@ -78,7 +78,7 @@ class Network(RuleBasedStateMachine):
                 each.lose(1, self.now, "time out")
         self.a_round_trip_passes(name)
         if is_stopped:
-            self.lives[name][-1].node.part(self.now)
+            self.lives[name][-1].node.say_goodbye(self.now)
             self.lives[name][-1].carry_out(self.now)
             cable.carry(0, 999_999, self.now)
         cable.lose(1, self.now, "hang up")

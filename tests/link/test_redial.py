@@ -92,7 +92,7 @@ async def test_a_hanging_dial_fails_after_one_timeout(s):
     await trio.sleep(4)
     assert (b.times(ct.DialFailed), b.events(ct.DialFailed)) == (
         [3],
-        [ct.DialFailed("no answer within 3s")],
+        [ct.DialFailed("no answer within 3s", address=ADDRESS)],
     )
 
 

@@ -3,15 +3,13 @@ import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import chatterd_trio as ct
 import wire
-from processes import QUICK, PlainPeer, address_of, eventually
+from processes import QUICK, RELAY, PlainPeer, address_of, eventually
 
-RELAY = Path(__file__).parents[2] / "scripts" / "relay.py"
 SEND = ["--raw", "--exit-on-eof"]
 
 INPUTS = {

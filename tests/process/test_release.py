@@ -4,14 +4,12 @@ import os
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from processes import COMMAND, QUICK
+from processes import COMMAND, QUICK, RELAY
 
 RELEASED = os.environ.get("CHATTERD_RELEASED_COMMAND")
-RELAY = Path(__file__).parents[2] / "scripts" / "relay.py"
 
 pytestmark = pytest.mark.skipif(not RELEASED, reason="needs CHATTERD_RELEASED_COMMAND")
 

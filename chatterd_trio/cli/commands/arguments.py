@@ -42,12 +42,12 @@ def _security(parser: argparse.ArgumentParser) -> None:
 
 
 def _liveness(parser: argparse.ArgumentParser, *, dials: bool) -> None:
-    group = parser.add_argument_group("link")
+    group, unused = parser.add_argument_group("link"), "" if dials else "; unused here, as in v3"
     _time(group, "--heartbeat-ms", "period of our PINGs", defaults.HEARTBEAT)
     _time(group, "--timeout-ms", "silence after which a peer is dead", defaults.TIMEOUT)
-    _time(group, "--backoff-ms", "first backoff window", defaults.BACKOFF)
-    _time(group, "--max-backoff-ms", "largest backoff window", defaults.MAX_BACKOFF)
-    _value(group, "--seed", "S", "repeat the same delays", type=values.integer(0, None))
+    _time(group, "--backoff-ms", "first backoff window" + unused, defaults.BACKOFF)
+    _time(group, "--max-backoff-ms", "largest backoff window" + unused, defaults.MAX_BACKOFF)
+    _value(group, "--seed", "S", "repeat the same delays" + unused, type=values.integer(0, None))
     about = "how long an absent peer's streams and lines are kept"
     _time(group, "--keep-absent-ms", about, defaults.KEEP_ABSENT)
     least, most = map(format_size, (defaults.BUFFER_BYTES, defaults.MAX_BUFFER_BYTES))

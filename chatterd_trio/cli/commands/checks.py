@@ -1,14 +1,21 @@
-"""Options that cannot work together, or alone. Each is a usage error."""
+"""What options mean for each other. Those that cannot work together are a usage error."""
 
+import os
 from argparse import Namespace
 
 from ... import Tls
 
 
 def check(args: Namespace) -> None:
-    """It also sets what one option implies for another. Raises ValueError."""
+    """Raises ValueError."""
     if args.exit_on_eof and (args.no_stdin or args.ui):
         raise ValueError("--exit-on-eof needs stdin, so it excludes --no-stdin and --ui")
+    if args.message is not None and args.raw and args.exit_on_eof:
+        raise ValueError("--message would become part of the data, with --raw and --exit-on-eof")
+    if args.history and args.once:
+        raise ValueError("--history would become part of the transfer, so it excludes --once")
+    if args.command == "listen" and args.no_history and not args.relay:
+        raise ValueError("--no-history is for a room, so it needs --relay")
     if args.json_input and (args.no_stdin or args.ui or args.once or args.follow):
         raise ValueError("--json-input excludes --no-stdin, --ui, --once and --follow")
     if args.output is not None:
@@ -24,6 +31,15 @@ def check(args: Namespace) -> None:
         from ..tunnels.options import check_tunnels
 
         check_tunnels(args)
+
+
+def imply(args: Namespace) -> None:
+    """Set what one option means for another."""
+    args.no_stdin |= bool(args.follow)
+    if args.expose or args.forward or args.stdio is not None:
+        from ..tunnels.options import parse_tunnels
+
+        args.expose, args.forward = parse_tunnels(args)
         args.no_stdin, args.fast_redial = not args.json_input, True
 
 
@@ -40,6 +56,9 @@ def _check_output(args: Namespace) -> None:
 
     if args.ui:
         raise ValueError("--ui shows messages on the screen, so it excludes --output")
+    # Anything else that is in the way may be put right while we wait.
+    if os.path.dirname(args.output) == "/dev" and not os.path.isfile(args.output):
+        raise ValueError(f"--output needs a regular file, which can be synced, not {args.output}")
     open_writer(args.output)
 
 
@@ -52,7 +71,6 @@ def _check_state(args: Namespace) -> None:
         raise ValueError("--follow has no end, so it excludes --exit-on-eof, --once and --ui")
     if "" in args.follow:
         raise ValueError("--follow needs a path or a glob")
-    args.no_stdin |= bool(args.follow)
 
 
 def _check_nats(args: Namespace) -> None:

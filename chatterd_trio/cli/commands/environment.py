@@ -15,6 +15,7 @@ _RIVALS: Final = (
     ({"key"}, _PKI, {"plaintext"}),
     ({"plaintext"}, {"revoked"}),
     ({"file"}, {"peer"}),
+    ({"stdio"}, {"raw", "json", "ui", "no_stdin", "state", "output", "follow", "metrics"}),
     ({"no_stdin"}, {"exit_on_eof", "json_input"}),
 )
 

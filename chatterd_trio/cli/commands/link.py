@@ -18,6 +18,7 @@ from .security import security, usage_errors
 def run(args: Namespace) -> int:
     with usage_errors(args):
         checks.check(args)
+        checks.imply(args)
         options = security(args)
         checks.check_names_are_proved(args, tls := options.get("tls"))
         block = _block(args, options)

@@ -39,7 +39,7 @@ def _run(args: Namespace) -> int | None:
             from . import wait
 
             with usage_errors(args):
-                wait.run(args, security(args))
+                wait.run(args, {} if args.peer is None else security(args))
         case "keygen":
             from . import keygen
 

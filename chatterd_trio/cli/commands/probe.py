@@ -21,8 +21,6 @@ def run(samples: int | None, as_json: bool) -> str:
     """Measure, and return the text for stdout, without a final newline."""
     if samples is None and not as_json:
         return trio.run(_v3_line)
-    if samples is not None and samples < 1:
-        raise ValueError(f"samples must be at least 1, not {samples}")
     lateness = trio.run(_measure_us, samples or _DEFAULT_SAMPLES)
     if as_json:
         return json.dumps({name: _summary(ordered) for name, ordered in lateness.items()})

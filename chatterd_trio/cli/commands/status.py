@@ -10,9 +10,9 @@ from typing import Final
 
 from ... import Address
 from ..failure import Failure
-from ..monitoring.table import Fields, table, worst_first
 from ..text.escape import printable
 from .printing import write_out
+from .table import Fields, table, worst_first
 
 _TIMEOUT: Final = 10.0
 _MAX_BYTES: Final = 256 << 20

@@ -18,9 +18,11 @@ def _size(count: float) -> str:
 
 async def show_progress(endpoint: Endpoint, stderr: Stderr) -> None:
     recent: deque[tuple[float, int]] = deque(maxlen=8)
+    at_first = endpoint.statistics(peers=False)
+    spooled = at_first.unconfirmed_bytes - at_first.bytes_sent  # by an earlier run
     async for tick in ticks(0.25):
         now = endpoint.statistics()
-        confirmed = now.bytes_sent - now.unconfirmed_bytes + now.stream_bytes_sent
+        confirmed = max(spooled, 0) + now.bytes_sent - now.unconfirmed_bytes + now.stream_bytes_sent
         recent.append((tick.due, confirmed))
         since, before = recent[0]
         rate = (confirmed - before) / (tick.due - since) if len(recent) > 1 else 0

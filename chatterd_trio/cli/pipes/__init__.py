@@ -1,7 +1,7 @@
 """The daemon's usual front.
 
 front                  puts these together
-stdin, feeder          from stdin to the link
+feeder                 from stdin to the link
 addressed              the same, with a peer's name on each line
 printer, unwritten     from the link to stdout
 formats, json_format   what is written there

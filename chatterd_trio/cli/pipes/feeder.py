@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Final
 import trio
 
 from ... import MAX_LINE, Endpoint, LineBuffer
+from ..process.stdin import Stdin
 from ..text.stderr import Stderr
-from .stdin import Stdin
 
 if TYPE_CHECKING:
     from ...files import InputPlace
@@ -105,7 +105,7 @@ class Feeder:
         return may_stop and not (self.has_read or self._stdin.is_ready)
 
     async def _send(self, data: bytes) -> None:
-        """With no data, it waits for room."""
+        """With no data, it waits for space."""
         self._is_sending = True
         if self._addressed is not None:
             self._addressed.add(data)

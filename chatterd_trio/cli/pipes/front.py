@@ -11,7 +11,7 @@ import trio
 from ... import Endpoint, Notice, UnconfirmedError
 from ...timing import BudgetExceeded, wait_until
 from ..first_of import first_of
-from ..text.output import ends_within_line
+from ..process.output import ends_within_line
 from ..text.stderr import Stderr
 from ..text.wording import Wording
 from .feeder import Feeder

@@ -10,7 +10,7 @@ import trio
 
 from ... import Batch, Endpoint, Finished, Gap, Notice
 from ..failure import Failure, lines
-from ..text.output import Buffers, Output
+from ..process.output import Buffers, Output
 from ..text.stderr import ERASE_LINE, Stderr
 from ..text.wording import Wording
 from .formats import Format, RawFormat

@@ -27,9 +27,9 @@ from ... import (
 )
 from ..failure import Failure, lines
 from ..first_of import first_of
+from ..process.stdin import is_a_file, may_have_an_end
 from ..text.stderr import Stderr
 from .feeder import Feeder
-from .stdin import is_a_file, may_have_an_end
 
 _NOTICE_AFTER: Final = 2.0
 

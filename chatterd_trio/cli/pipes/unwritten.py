@@ -5,7 +5,7 @@ import select
 from collections import deque
 from typing import NamedTuple
 
-from ..text.output import MAX_BUFFERS, Buffers
+from ..process.output import MAX_BUFFERS, Buffers
 
 
 class Part(NamedTuple):

@@ -33,10 +33,10 @@ from ..failure import Failure
 from ..text.stderr import Stderr
 from ..text.wording import Wording
 from . import widgets
-from .commands import CommandError, Timers
 from .editor import InputLine
 from .names import Mentions, counted, shown_name, tagged_sender
 from .text import Text, drawable
+from .timers import CommandError, Timers
 from .widgets import Line, Mark
 
 _FRAME: Final = 0.1

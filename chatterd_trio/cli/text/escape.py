@@ -4,15 +4,18 @@ Escaped are the C0 controls but TAB, DEL, the C1 controls, the Unicode line sepa
 controls, and bytes that are not UTF-8. Each step is one pass in C over a whole batch of lines.
 """
 
+import codecs
 import re
 from typing import Final
 
 _ALL_BUT_ASCII_CONTROLS: Final = b"\t\n" + bytes([*range(0x20, 0x7F), *range(0x80, 0x100)])
 _SHORT_FORMS: Final = {0x0D: rb"\r"}
 
+_PIECE: Final = 32 << 10  # whose text stays in the cache, and needs no new pages
 _C1_CONTROL: Final = re.compile(rb"\xc2[\x80-\x9f]")
 _WIDE_CONTROLS: Final = [
-    chr(code) for code in (0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+    (chr(code), chr(code).encode())
+    for code in (0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 ]
 
 
@@ -25,16 +28,24 @@ def escape_lines(data: bytes) -> bytes:
     return data
 
 
+def _wide_controls_in(data: bytes) -> set[str]:
+    """Raises UnicodeDecodeError."""
+    possible = [each for each, coded in _WIDE_CONTROLS if coded[0] in data and coded[-1] in data]
+    found, rest = set[str](), memoryview(data)
+    while rest:
+        text, used = codecs.utf_8_decode(rest[:_PIECE], None, len(rest) <= _PIECE)
+        found.update(filter(text.__contains__, possible))
+        rest = rest[used:]
+    return found
+
+
 def _escape_beyond_ascii(data: bytes) -> bytes:
     try:
-        text = data.decode()
+        controls = _wide_controls_in(data)
     except UnicodeDecodeError:
-        text = data.decode(errors="backslashreplace")
-        data = text.encode()
-    for control in _WIDE_CONTROLS:
-        encoded = control.encode()
-        if encoded[0] in data and encoded[-1] in data and control in text:  # the quickest first
-            data = data.replace(encoded, rb"\u%04x" % ord(control))
+        controls = _wide_controls_in(data := data.decode(errors="backslashreplace").encode())
+    for control in controls:
+        data = data.replace(control.encode(), rb"\u%04x" % ord(control))
     if 0xC2 in data:
         data = _C1_CONTROL.sub(lambda match: rb"\u%04x" % match[0][1], data)
     return data

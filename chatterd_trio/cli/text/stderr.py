@@ -7,8 +7,8 @@ from typing import Final
 
 import trio
 
+from ..process.output import Output
 from .escape import printable
-from .output import Output
 from .stamps import line_start
 
 ERASE_LINE: Final = b"\x1b[K"

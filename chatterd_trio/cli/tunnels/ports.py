@@ -10,8 +10,8 @@ import trio
 from ... import Endpoint
 from ...forwarding import Forwarder, Trouble, Troubles, expose, open_forwarder
 from ..failure import cannot_listen
+from ..process.allocator import keep_buffers
 from ..text.stderr import Stderr
-from .allocator import keep_buffers
 
 _QUIET: Final = 5.0
 _MAX_KINDS: Final = 20  # in that time

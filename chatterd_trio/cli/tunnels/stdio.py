@@ -13,15 +13,16 @@ from ... import Connector, DialFailed, Endpoint, GaveUp, Linked, Stream, StreamE
 from ...forwarding import LINK_WAIT
 from ..failure import Failure
 from ..first_of import first_of
-from ..pipes.stdin import Stdin
-from ..text.output import Output
+from ..monitoring.signals import USER_SIGNALS, obey_user_signal
+from ..process.allocator import keep_buffers
+from ..process.output import Output
+from ..process.stdin import Stdin
 from ..text.stderr import LAST_OUTPUT, Stderr
-from .allocator import keep_buffers
 
 _READ: Final = 1 << 20
 _IDLE_AFTER_EOF: Final = 2.0
 _AFTER_SIGNAL: Final = 0.5
-_SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, *USER_SIGNALS)
 
 
 async def run(args: Namespace, block: contextlib.AbstractAsyncContextManager[Endpoint]) -> int:
@@ -34,7 +35,9 @@ async def run(args: Namespace, block: contextlib.AbstractAsyncContextManager[End
 
             async def obey() -> None:
                 """ssh hangs up on us just behind its last words, which may still get through."""
-                if await anext(signals) == signal.SIGHUP:
+                while (number := await anext(signals)) in USER_SIGNALS:
+                    obey_user_signal(number, endpoint, stderr)
+                if number == signal.SIGHUP:
                     stdio.hang_up()
                     await trio.sleep(_AFTER_SIGNAL)
                 raise Failure("stopped before the end of the stream")

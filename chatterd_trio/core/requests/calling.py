@@ -35,7 +35,7 @@ class Waiter(Protocol):
 class Call:
     __slots__ = ("body", "line", "number", "outcome", "waiter")
 
-    def __init__(self, line: "_Line", body: bytes, waiter: Waiter) -> None:
+    def __init__(self, line: "_RequestChannel", body: bytes, waiter: Waiter) -> None:
         self.line = line
         self.body = body  # the request, and in the end the answer or the reason why there is none
         self.waiter = waiter  # for the runtime
@@ -49,7 +49,7 @@ class Call:
         self.outcome, self.body = outcome, body
 
 
-class _Line:
+class _RequestChannel:
     def __init__(self, link: Link, channel: Channel) -> None:
         self.link = link
         self.channel = channel
@@ -71,8 +71,8 @@ class _Line:
 class Calling:
     def __init__(self, agenda: Agenda) -> None:
         self._agenda = agenda
-        self._current: dict[Link, _Line] = {}
-        self._lines: dict[Channel, _Line] = {}
+        self._current: dict[Link, _RequestChannel] = {}
+        self._lines: dict[Channel, _RequestChannel] = {}
         self._opened = 0
         self.ended: list[Call] = []
 
@@ -86,7 +86,7 @@ class Calling:
             self._opened += 1
             origin = new_origin(link.secret + self._opened.to_bytes(8))
             channel = link.trunk.open(Opening(ChannelKind.REQUESTS, origin=origin))
-            self._current[link] = self._lines[channel] = line = _Line(link, channel)
+            self._current[link] = self._lines[channel] = line = _RequestChannel(link, channel)
         call = Call(line, body, waiter)
         if line.waiting or not line.has_space:
             line.waiting[call] = None
@@ -125,7 +125,7 @@ class Calling:
         if trunk.has_output:
             self._agenda.write(line.link)
 
-    def _read(self, line: _Line, data: bytes) -> None:
+    def _read(self, line: _RequestChannel, data: bytes) -> None:
         for number, outcome, body in line.splitter.feed(data):
             if (call := line.unanswered.pop(number, None)) is None:
                 raise ProtocolError("it answered what was not asked")
@@ -137,7 +137,7 @@ class Calling:
             line.link.trunk.reset(channel, "the endpoint has closed")
             self.attend(channel, now)
 
-    def _close(self, line: _Line, why: str) -> None:
+    def _close(self, line: _RequestChannel, why: str) -> None:
         line.link.trunk.discard(line.channel, 0)
         del self._lines[line.channel]
         if self._current.get(line.link) is line:

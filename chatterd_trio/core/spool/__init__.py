@@ -7,7 +7,7 @@ A record is sent only once it is stored. Cursors are stored a little later, so a
 records again, and their tags let the receiver pass over them.
 
 storage       all of it, as a node and its runtime see it
-spool         from rows to links: start here
+dispatch      from rows to links: start here
 changes       what is asked of a store, and what it holds
 logs          all logs, and what has changed in them
 stored_log    one log, and a cursor in it

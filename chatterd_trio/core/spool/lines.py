@@ -15,7 +15,7 @@ _TURN: Final = 1 << 20
 _LEAST_ROW: Final = _TURN // 16
 
 
-class _Line:
+class _SourceChannel:
     """A route that has its turn."""
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class Lines:
     def __init__(self, link: Link, routes: dict[str, Route]) -> None:
         self._link = link
         self._routes = routes
-        self._lines: dict[str, _Line] = {}
+        self._lines: dict[str, _SourceChannel] = {}
         self._due: dict[str, None] = {}  # of those, the ones to look at
         self._idle: dict[str, None] = {}  # and the ones that can make way
         self._queued: dict[str, None] = {}  # waiting for a turn
@@ -103,7 +103,7 @@ class Lines:
         if not self._queued or len(self._lines) >= MAX_SOURCES:
             return False
         del self._queued[source := next(iter(self._queued))]
-        self._lines[source], self._due[source] = _Line(), None
+        self._lines[source], self._due[source] = _SourceChannel(), None
         return True
 
     def _pump(self, source: str, shelf: Shelf, opened: list[Channel]) -> None:

@@ -78,7 +78,7 @@ class Readers:
         if log.source and not reader.takes_lines:
             if reader not in self._unsupported:
                 self._unsupported.add(reader)
-                self._inbox.post(Unsupported(reader.link.peer), reader.link)
+                self._inbox.post(Unsupported(reader.link.peer, "follow"), reader.link)
             return
         reader.add(cursor := Cursor(log, reader.id, place))
         if log.kind is Kind.PRIVATE:

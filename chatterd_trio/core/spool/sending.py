@@ -14,7 +14,7 @@ from ..members import Members
 from ..numbering import Numbering
 from ..outgoing import Outgoing
 from ..terms import Terms
-from .spool import Spool
+from .dispatch import Dispatch
 from .stored_log import Kind, Place, StoredLog
 
 _MAX_UNSTORED: Final = 8 << 20
@@ -26,7 +26,9 @@ _FROM_RESERVE: Final = 256 << 10
 
 
 class SpooledOutgoing(Outgoing):
-    def __init__(self, members: Members, seed: bytes, spool: Spool, *, has_one_peer: bool) -> None:
+    def __init__(
+        self, members: Members, seed: bytes, spool: Dispatch, *, has_one_peer: bool
+    ) -> None:
         super().__init__(members, seed, None)
         self._seed = seed
         self._spool = spool
@@ -101,7 +103,7 @@ class _Flush:
     """A peer that is away is waited for, however it went, if it is owed what no other can take."""
 
     def __init__(
-        self, outgoing: SpooledOutgoing, spool: Spool, members: Members, *, to_end: bool
+        self, outgoing: SpooledOutgoing, spool: Dispatch, members: Members, *, to_end: bool
     ) -> None:
         self._outgoing = outgoing
         self._spool = spool
@@ -140,7 +142,7 @@ class _Flush:
 
 class SpoolPressure(Backpressure):
     def __init__(
-        self, terms: Terms, members: Members, outgoing: Outgoing, spool: Spool, limit: int
+        self, terms: Terms, members: Members, outgoing: Outgoing, spool: Dispatch, limit: int
     ) -> None:
         super().__init__(terms, members, outgoing)
         self._spool = spool

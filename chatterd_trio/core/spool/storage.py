@@ -6,8 +6,8 @@ from ...wire.control import Feature
 from .. import history
 from ..store import Basis, Restore, Store
 from .changes import SEEN, Changes, Contents, seen_from, seen_key
+from .dispatch import Dispatch
 from .sending import SpooledOutgoing, SpoolPressure
-from .spool import Spool
 
 _HISTORY_PART: Final = 8
 
@@ -20,14 +20,14 @@ class Stored(NamedTuple):
     lets_absent_go: bool = False
 
 
-class Storage(Store):
+class SpoolStore(Store):
     is_lasting = True
     outgoing: SpooledOutgoing
     backpressure: SpoolPressure
 
     def __init__(self, stored: Stored, basis: Basis) -> None:
         terms, members, contents = basis.terms, basis.members, stored.contents
-        self.spool = spool = Spool(
+        self.spool = spool = Dispatch(
             basis,
             contents,
             lets_absent_go=stored.lets_absent_go,

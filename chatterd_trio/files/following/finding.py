@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from ..identity import Identity
+from ..identity import FileId
 from .log_file import LogFile, unpacked_name
 from .rotation import age_by_name, has_suffix
 from .surroundings import Surroundings
@@ -22,7 +22,7 @@ class Stranger(NamedTuple):
     modified: int
     age_by_name: int
     path: str
-    identity: Identity
+    identity: FileId
 
 
 def _opened(path: str) -> Iterator[LogFile]:

@@ -6,7 +6,7 @@ import os
 import stat
 from typing import IO, Final
 
-from ..identity import Identity
+from ..identity import FileId
 
 _PACKERS: Final = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _ZEROS: Final = bytes(1 << 20)
@@ -24,7 +24,7 @@ class LogFile:
         if not stat.S_ISREG(self.status().st_mode):
             os.close(self.fd)
             raise OSError(errno.EINVAL, "Not a regular file")
-        self.identity = Identity.of(self.fd)
+        self.identity = FileId.of(self.fd)
         if packer := _PACKERS.get(os.path.splitext(path)[1]):
             raw = open(self.fd, "rb", closefd=False)  # noqa: SIM115
             self._packed = importlib.import_module(packer).open(raw)

@@ -3,7 +3,7 @@
 import os
 from typing import Any, Final
 
-from ..identity import Identity
+from ..identity import FileId
 from . import finding
 from .log_file import LogFile
 from .rotation import family, has_infix, has_suffix
@@ -28,8 +28,8 @@ class Source:
         self._home = ""  # where that led, when the last such file was taken
         # That file's times of change and birth, while those that came after it are not yet known.
         self._rotated: tuple[int, int] | None = None
-        self._older: list[Identity] = []  # relatives that were there before we began, or backups
-        self._claimed: list[Identity] = []  # copies of deleted files that we are still reading
+        self._older: list[FileId] = []  # relatives that were there before we began, or backups
+        self._claimed: list[FileId] = []  # copies of deleted files that we are still reading
         self._waiting: dict[Tail, tuple[int, float]] = {}  # for a grace: at that size, since then
         self._unsure: set[Tail] = set()  # they may have had more than we know of
         self._noticed_in = 0  # the look that found the last rotation
@@ -51,7 +51,7 @@ class Source:
         source._current = None if current is None else source.tails[current]
         source._unsure = {source.tails[index] for index in unsure}
         source._rotated = rotated and tuple(rotated)
-        source._older = [Identity(*each) for each in older]
+        source._older = [FileId(*each) for each in older]
         for tail in source.tails:
             around.own(tail.identity)
         return source

@@ -8,7 +8,7 @@ from typing import Final
 
 import attrs
 
-from ..identity import Identity
+from ..identity import FileId
 from .log_file import LogFile
 from .rotation import family
 from .tail import Tail
@@ -29,7 +29,7 @@ class FileNotice:
 class Surroundings:
     def __init__(self) -> None:
         self._open: OrderedDict[Tail, LogFile] = OrderedDict()
-        self._owned: Counter[Identity | None] = Counter()
+        self._owned: Counter[FileId | None] = Counter()
         self._families: dict[str, dict[str, list[str]]] = {}
         self._inodes: dict[str, dict[int, list[str]]] = {}
         self.looks = 0
@@ -73,12 +73,12 @@ class Surroundings:
 
     # Owners
 
-    def own(self, identity: Identity | None, change: int = 1) -> None:
+    def own(self, identity: FileId | None, change: int = 1) -> None:
         self._owned[identity] += change
         if not self._owned[identity]:
             del self._owned[identity]
 
-    def is_owned(self, identity: Identity) -> bool:
+    def is_owned(self, identity: FileId) -> bool:
         return identity in self._owned
 
     # Listings

@@ -12,7 +12,7 @@ import xxhash
 
 from ...wire.frames import character_boundary
 from ...wire.lines import MAX_LINE
-from ..identity import Identity
+from ..identity import FileId
 from .log_file import LogFile
 
 _HEAD: Final = 256
@@ -35,7 +35,7 @@ class Reading(NamedTuple):
 @attrs.define(eq=False)
 class Tail:
     path: str  # where it was last seen, with no symbolic links
-    identity: Identity | None  # None once its content has left that file
+    identity: FileId | None  # None once its content has left that file
     offset: int = 0
     size: int = 0  # when it was last read, like `modified`
     modified: int = 0
@@ -52,7 +52,7 @@ class Tail:
     @classmethod
     def from_note(cls, note: list[Any]) -> Self:
         path, identity, *rest = note
-        return cls(path, identity and Identity(*identity), *rest)
+        return cls(path, identity and FileId(*identity), *rest)
 
     def looks_like(self, status: os.stat_result) -> bool:
         inode = self.identity and self.identity.inode

@@ -11,7 +11,7 @@ import nats.errors
 import trio
 from anyio.from_thread import start_blocking_portal
 
-from ..broker import Entry, Facts, Put, Stream
+from ..broker import Entry, Facts, Put, StreamKind
 from ..errors import NatsError
 from .session import Session, explain
 from .streams import Plan
@@ -100,10 +100,10 @@ class JetStream:
     async def facts(self) -> Facts:
         return await self._cross(self._open.facts)
 
-    async def put(self, stream: Stream, puts: list[Put]) -> list[int | None]:
+    async def put(self, stream: StreamKind, puts: list[Put]) -> list[int | None]:
         return await self._cross(self._open.put, stream, puts)
 
-    async def last(self, stream: Stream, keys: list[str]) -> list[Entry | None]:
+    async def last(self, stream: StreamKind, keys: list[str]) -> list[Entry | None]:
         return await self._cross(self._open.last, stream, keys)
 
     async def get(self, number: int) -> Entry | None:

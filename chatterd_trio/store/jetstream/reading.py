@@ -71,7 +71,9 @@ class Reading:
 
     async def next(self) -> list[Entry]:
         """Raises ConnectionError."""
-        if not (self._entries or self._is_pulling):
+        # Under traffic, a new pull is there before the last expires: see `_note_silence`.
+        is_old = time.monotonic() > self.pulled_at + _PULL_SECONDS / 2
+        if not self._entries and (is_old or not self._is_pulling):
             await self._pull()
         while self._is_pulling and not (self._entries and self._is_caught_up):
             self._changed.clear()

@@ -17,7 +17,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from ..broker import Entry, Facts, Put, Stream
+from ..broker import Entry, Facts, Put, StreamKind
 from ..errors import NatsError
 from .api import NO_MESSAGE, WRONG_LAST, Answer, Api
 from .reading import UNUSED_FOR, Reading
@@ -116,24 +116,24 @@ class Session:
     async def facts(self) -> Facts:
         return await look_at_log(self._api, self._plan)
 
-    async def put(self, stream: Stream, puts: list[Put]) -> list[int | None]:
+    async def put(self, stream: StreamKind, puts: list[Put]) -> list[int | None]:
         return await _all(self._put(stream, each) for each in puts)
 
-    async def _put(self, stream: Stream, put: Put) -> int | None:
+    async def _put(self, stream: StreamKind, put: Put) -> int | None:
         subject, headers = self._plan.subject(stream, self._id, put.key), None
         if put.expected is not None:
             headers = {"Nats-Expected-Last-Subject-Sequence": str(put.expected)}
         answer: Answer | None = await self._api.ask(subject, put.data, headers, WRONG_LAST)
         return answer["seq"] if answer else None
 
-    async def last(self, stream: Stream, keys: list[str]) -> list[Entry | None]:
+    async def last(self, stream: StreamKind, keys: list[str]) -> list[Entry | None]:
         subjects = (self._plan.subject(stream, self._id, key) for key in keys)
         return await _all(self._get(stream, {"last_by_subj": each}) for each in subjects)
 
     async def get(self, number: int) -> Entry | None:
-        return await self._get(Stream.LOG, {"seq": number})
+        return await self._get(StreamKind.LOG, {"seq": number})
 
-    async def _get(self, stream: Stream, which: Answer) -> Entry | None:
+    async def _get(self, stream: StreamKind, which: Answer) -> Entry | None:
         """The stream's leader answers this, so it is never behind."""
         what = f"STREAM.MSG.GET.{self._plan.stream(stream)}"
         async with self._gets:
@@ -152,7 +152,7 @@ class Session:
                 del readings[place]
                 await each.stop()
         reading = readings.pop(number, None) or await Reading.start(
-            self._api, self._plan.stream(Stream.LOG), number
+            self._api, self._plan.stream(StreamKind.LOG), number
         )
         while not (entries := await reading.next()) and reading.is_silent:
             pass

@@ -9,7 +9,7 @@ import re
 import sys
 from typing import Final, NamedTuple
 
-from ..broker import Facts, Stream
+from ..broker import Facts, StreamKind
 from ..errors import NatsError, RoomLostError
 from .api import NAME_IN_USE, NO_STREAM, Answer, Api, NobodyError, RefusalError
 
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     size: int
     replicas: int | None
 
-    def stream(self, stream: Stream) -> str:
+    def stream(self, stream: StreamKind) -> str:
         return f"CHATTERD_{stream.upper()}_{self.room}"
 
     def subject(self, kind: str, *rest: str) -> str:
@@ -35,12 +35,12 @@ class Plan(NamedTuple):
 
 async def open_streams(api: Api, plan: Plan, *, may_create: bool) -> Facts:
     try:
-        log = await _info(api, plan, Stream.LOG, may_create=may_create)
+        log = await _info(api, plan, StreamKind.LOG, may_create=may_create)
         facts = _facts(plan, log) if log else None
-        if await _info(api, plan, Stream.PLACES, may_create=may_create) is None:
-            await _create(api, plan, Stream.PLACES)
+        if await _info(api, plan, StreamKind.PLACES, may_create=may_create) is None:
+            await _create(api, plan, StreamKind.PLACES)
         # The log comes last, so that a server that is too small is not left with the larger one.
-        return facts or _facts(plan, await _create(api, plan, Stream.LOG))
+        return facts or _facts(plan, await _create(api, plan, StreamKind.LOG))
     except NobodyError:
         raise NatsError("it has no JetStream: start nats-server with -js") from None
     except RefusalError as refusal:
@@ -53,10 +53,10 @@ async def open_streams(api: Api, plan: Plan, *, may_create: bool) -> Facts:
 
 
 async def look_at_log(api: Api, plan: Plan) -> Facts:
-    return _facts(plan, await api.call(f"STREAM.INFO.{plan.stream(Stream.LOG)}", {}))
+    return _facts(plan, await api.call(f"STREAM.INFO.{plan.stream(StreamKind.LOG)}", {}))
 
 
-async def _info(api: Api, plan: Plan, stream: Stream, *, may_create: bool) -> Answer | None:
+async def _info(api: Api, plan: Plan, stream: StreamKind, *, may_create: bool) -> Answer | None:
     name = plan.stream(stream)
     info: Answer | None = await api.call(f"STREAM.INFO.{name}", {}, none_for=[NO_STREAM])
     if info is None and not may_create:
@@ -66,7 +66,7 @@ async def _info(api: Api, plan: Plan, stream: Stream, *, may_create: bool) -> An
     return info
 
 
-async def _create(api: Api, plan: Plan, stream: Stream) -> Answer:
+async def _create(api: Api, plan: Plan, stream: StreamKind) -> Answer:
     name, config = plan.stream(stream), _config(plan, stream)
     info: Answer | None = await api.call(f"STREAM.CREATE.{name}", config, none_for=[NAME_IN_USE])
     if info is None:
@@ -74,9 +74,9 @@ async def _create(api: Api, plan: Plan, stream: Stream) -> Answer:
     return info
 
 
-def _config(plan: Plan, stream: Stream) -> Answer:
+def _config(plan: Plan, stream: StreamKind) -> Answer:
     config = {"name": plan.stream(stream), "storage": "file", "num_replicas": plan.replicas or 1}
-    if stream is Stream.PLACES:
+    if stream is StreamKind.PLACES:
         subjects = [plan.subject(stream, ">")]
         return config | {
             "subjects": subjects,
@@ -92,7 +92,7 @@ def _config(plan: Plan, stream: Stream) -> Answer:
 
 
 def _facts(plan: Plan, info: Answer) -> Facts:
-    config, state, name = info["config"], info["state"], plan.stream(Stream.LOG)
+    config, state, name = info["config"], info["state"], plan.stream(StreamKind.LOG)
     found = re.match(
         r"chatterd-trio room, format (\d+), id ([0-9a-f]{32})", config.get("description", "")
     )

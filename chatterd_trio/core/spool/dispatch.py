@@ -1,6 +1,6 @@
 """From rows to links. Each link has a reader, which the spool keeps in step with it.
 
-Nothing is let go of to make room, unless some peer has confirmed it and another that has stalled
+Nothing is let go of to make space, unless some peer has confirmed it and another that has stalled
 is all that holds it.
 """
 
@@ -27,7 +27,7 @@ from .stored_log import Kind, StoredLog
 _MANY_LOGS: Final = 8192
 
 
-class Spool:
+class Dispatch:
     def __init__(
         self, basis: Basis, contents: Contents, *, lets_absent_go: bool, history_bytes: int
     ) -> None:
