@@ -391,7 +391,7 @@ async def test_a_message_for_one_peer_is_refused(s, jetstream):
 async def test_a_gap_is_still_told_if_the_member_moves_before_it_has_heard(s, jetstream):
     one, two = await two_listeners(s, spool_bytes=1 << 20, buffer_bytes=10_000, stall=1)
     mover = await member(s, "M", BOTH, read=False, buffer_bytes=10_000)
-    await say(two, ["x" * 100_000] * 100)
+    await say(two, ["x" * 100_000] * 200)
     jetstream.ways["one"].delay = 0.3
     mover.read_on()
     await trio.sleep(0.1)
@@ -399,7 +399,7 @@ async def test_a_gap_is_still_told_if_the_member_moves_before_it_has_heard(s, je
     await trio.sleep(2.5)
     await kill(one, jetstream.ways["one"])
     await trio.sleep(10)
-    assert len(mover.texts) + sum(gap.count for gap in mover.events(ct.Gap)) == 100
+    assert len(mover.texts) + sum(gap.count for gap in mover.events(ct.Gap)) == 200
 
 
 @scene
