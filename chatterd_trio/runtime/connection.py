@@ -73,7 +73,7 @@ async def _read(station: Station, outlet: Outlet) -> None:
     try:
         while session.is_read and await outlet.stream.feed(take, _MIN_READ, station.host.watch):
             with silence.suspended():  # the peer is not silent while we are not listening
-                await station.wait_until(lambda: not (session.is_read and node.incoming.is_full))
+                await station.wait_while_full()
     except trio.BrokenResourceError as error:
         how = explain(error).lower()
     node.switchboard.hung_up(session, how, station.now())

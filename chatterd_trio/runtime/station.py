@@ -45,6 +45,7 @@ class Station:
         self.closed = trio.Event()
         self.wall_steps = 0
         self._changed = trio.lowlevel.ParkingLot()
+        self._paused_readers = trio.lowlevel.ParkingLot()
         self._watchers = self._meetings = 0
         self.links_changed = trio.lowlevel.ParkingLot()
         self._senders = Senders()
@@ -100,6 +101,8 @@ class Station:
             self.links_changed.unpark_all()
         if self._watchers:
             self._changed.unpark_all()
+            if not node.incoming.is_full:
+                self._paused_readers.unpark_all()
         # An alarm that comes too early does no harm, and moving it costs more than a message.
         if node.agenda.due_at < (alarm_at := self.chores.alarm_at) or node.role.due_at < alarm_at:
             self.chores.set_alarm(node.due_at)
@@ -164,6 +167,15 @@ class Station:
         try:
             while not condition():
                 await self._changed.park()
+        finally:
+            self._watchers -= 1
+
+    async def wait_while_full(self) -> None:
+        """Of messages that know no credit. Thousands may wait, so nothing else wakes them."""
+        self._watchers += 1
+        try:
+            while self.node.incoming.is_full:
+                await self._paused_readers.park()
         finally:
             self._watchers -= 1
 

@@ -54,3 +54,7 @@ def test_a_long_batch_is_checked_across_its_pieces(before):
     start = b"x" * before
     assert escape_lines(start + "\u202eé".encode()) == start + "\\u202eé".encode()
     assert escape_lines(start + b"\xe2\x80") == start + rb"\xe2\x80"
+
+
+def test_what_looks_like_an_escape_stays_as_it_is_beside_stray_bytes():
+    assert escape(b"\\udcff\xff\0\\ud\x80") == rb"\udcff\xff\x00\ud\x80"

@@ -383,3 +383,16 @@ def test_thousands_of_files_take_few_descriptors(shipper, tmp_path):
         (tmp_path / f"{number}.log").write_bytes(b"%d\n" % number)
     assert shipper.settle() == {f"{number}.log": b"%d\n" % number for number in range(5000)}
     assert len(os.listdir("/proc/self/fd")) <= before + 256
+
+
+def test_names_that_are_given_up_leave_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr("chatterd_trio.files.following.tracker._MAX_NAMES", 5)
+    tracker, clock = Tracker([f"{tmp_path}/*.log"], {}, never="/nowhere"), itertools.count(0, 5)
+    for number in range(20):
+        (path := tmp_path / f"{number}.log").write_text("x\n")
+        for _ in range(2):
+            for _ in range(3):
+                tracker.look([], next(clock), at_all=True)
+                tracker.read(dict.fromkeys(tracker.due, 1000), 1000)
+            path.unlink(missing_ok=True)
+    assert max(len(each) for each in vars(tracker).values() if isinstance(each, dict)) == 2 * 5

@@ -47,6 +47,16 @@ async def blocked_senders(s, count):
     return await calls_during(send_all)
 
 
+async def plain_peers_behind_a_blocked_user(s, count):
+    await s.listener(read=False, buffer_bytes=1000)
+
+    async def come():
+        for _ in range(count):
+            await s.client(wire.join("P"), wire.msg("x" * 1000), read=False)
+
+    return await calls_during(come)
+
+
 async def flushing_senders(s, count):
     a, b = await s.listener(read=False), await s.connector()
 
@@ -114,7 +124,14 @@ async def a_room_crashes(s, count):
 
 @pytest.mark.parametrize(
     "job",
-    [blocked_senders, flushing_senders, statistics_offline, a_room_crashes, the_memory_of_a_room],
+    [
+        plain_peers_behind_a_blocked_user,
+        blocked_senders,
+        flushing_senders,
+        statistics_offline,
+        a_room_crashes,
+        the_memory_of_a_room,
+    ],
 )
 def test_four_times_the_job_is_about_four_times_the_work(job):
     assert cost_of(job, 240) < 5 * cost_of(job, 60)

@@ -11,6 +11,7 @@ import trio
 from ... import MAX_STREAMS, MAX_UNJOINED, Endpoint, Nats, Options, connect, defaults, listen
 from .. import daemon
 from ..pipes.transfer import will_finish
+from ..process.allocator import keep_buffers
 from . import checks
 from .security import security, usage_errors
 
@@ -24,6 +25,7 @@ def run(args: Namespace) -> int:
         block = _block(args, options)
     for_peers = args.max_peers + MAX_UNJOINED if args.command == "listen" else 0
     _allow_descriptors(for_peers + 2 * MAX_STREAMS + 512)
+    keep_buffers()
     if args.stdio is not None:
         from ..tunnels import stdio
 

@@ -21,11 +21,9 @@ _WIDE_CONTROLS: Final = [
 
 def escape_lines(data: bytes) -> bytes:
     """Escape all but the LFs."""
-    if not data.isascii():
-        data = _escape_beyond_ascii(data)
     for control in set(data.translate(None, _ALL_BUT_ASCII_CONTROLS)):
         data = data.replace(bytes([control]), _SHORT_FORMS.get(control, rb"\x%02x" % control))
-    return data
+    return data if data.isascii() else _escape_beyond_ascii(data)
 
 
 def _wide_controls_in(data: bytes) -> set[str]:
@@ -39,11 +37,21 @@ def _wide_controls_in(data: bytes) -> set[str]:
     return found
 
 
+def _escape_strays(data: bytes) -> bytes:
+    """Those that are not UTF-8. Decoding with backslashreplace would take seconds for a long line.
+
+    The text's own \\udc stands aside as a NUL, of which it has none left.
+    """
+    text = data.replace(rb"\udc", b"\0").decode(errors="surrogateescape")
+    escaped = text.encode(errors="backslashreplace")
+    return escaped.replace(rb"\udc", rb"\x").replace(b"\0", rb"\udc")
+
+
 def _escape_beyond_ascii(data: bytes) -> bytes:
     try:
         controls = _wide_controls_in(data)
     except UnicodeDecodeError:
-        controls = _wide_controls_in(data := data.decode(errors="backslashreplace").encode())
+        controls = _wide_controls_in(data := _escape_strays(data))
     for control in controls:
         data = data.replace(control.encode(), rb"\u%04x" % ord(control))
     if 0xC2 in data:

@@ -10,7 +10,6 @@ import trio
 from ... import Endpoint
 from ...forwarding import Forwarder, Trouble, Troubles, expose, open_forwarder
 from ..failure import cannot_listen
-from ..process.allocator import keep_buffers
 from ..text.stderr import Stderr
 
 _QUIET: Final = 5.0
@@ -37,7 +36,6 @@ class Ports:
             self._stderr.say(f"forwarding {self._forwarders[-1].address} to {service}")
 
     async def run(self) -> None:
-        keep_buffers()
         async with trio.open_nursery() as nursery:
             for exposed in self._args.expose:
                 nursery.start_soon(expose, self._endpoint, exposed, self._troubles)

@@ -14,7 +14,6 @@ from ...forwarding import LINK_WAIT
 from ..failure import Failure
 from ..first_of import first_of
 from ..monitoring.signals import USER_SIGNALS, obey_user_signal
-from ..process.allocator import keep_buffers
 from ..process.output import Output
 from ..process.stdin import Stdin
 from ..text.stderr import LAST_OUTPUT, Stderr
@@ -26,7 +25,6 @@ _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, *USER_SIGNALS)
 
 
 async def run(args: Namespace, block: contextlib.AbstractAsyncContextManager[Endpoint]) -> int:
-    keep_buffers()
     stderr = Stderr(timestamps=args.timestamps, shows_trace=args.verbose)
     with trio.open_signal_receiver(*_SIGNALS) as signals:
         async with block as endpoint, trio.open_nursery() as nursery:

@@ -169,7 +169,9 @@ class Tracker:
             source = next(each for each in self._sources.values() if not each.tails)
             del self._sources[source.path], self._names[source.name]
             self._touched.pop(source, None)
-            self._forgotten |= dict.fromkeys([source.path, source.path + _OLDER])
+            for key in (source.path, source.path + _OLDER):
+                self._forgotten[key] = None
+                self._noted.pop(key, None)
 
     # Reading
 
