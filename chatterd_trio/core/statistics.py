@@ -1,12 +1,10 @@
 """Snapshots of an endpoint. Times are in seconds; a message's bytes include its line end."""
 
-import attrs
-
+from ..frozen import Frozen
 from .peer import Peer
 
 
-@attrs.frozen(kw_only=True, eq=False)
-class PeerStatistics:
+class PeerStatistics(Frozen):
     """One link, in `Statistics.peers`."""
 
     peer: Peer
@@ -26,8 +24,7 @@ class PeerStatistics:
     backlog_reported: float | None
 
 
-@attrs.frozen(kw_only=True, eq=False)
-class Statistics:
+class Statistics(Frozen):
     """A snapshot of an endpoint. Times are in seconds."""
 
     links: int

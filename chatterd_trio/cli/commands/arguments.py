@@ -207,7 +207,7 @@ _COMMANDS: Final[dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]
 def build(
     names: Collection[str] = _COMMANDS,
 ) -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    """The parser, and those of the commands that are named. Only they get their options."""
+    """The parser, and those of the commands that are named. It knows only them, if any is."""
     style: dict[str, Any] = {
         "formatter_class": argparse.RawDescriptionHelpFormatter,
         "allow_abbrev": False,
@@ -220,7 +220,8 @@ def build(
     )
     parser.add_argument("--version", action="version", version=f"chatterd-trio {__version__}")
     commands, named = parser.add_subparsers(dest="command", required=True, metavar="COMMAND"), {}
-    for name, (add_options, about) in _COMMANDS.items():
+    for name in [each for each in _COMMANDS if each in names] or _COMMANDS:
+        add_options, about = _COMMANDS[name]
         command = commands.add_parser(name, help=about, description=about, **style)
         command.set_defaults(usage_error=command.error)
         if name in names:
