@@ -64,6 +64,13 @@ def ours(*options, **path):
     return ends
 
 
+def stored(*options):
+    def ends(port, count):
+        return [[*end, "--state", harness.disk_folder()] for end in raw(*options)(port, count)]
+
+    return ends
+
+
 def socat(port, count, **path):
     dialled = _through(port, **path)
     base = ["socat", "-u", "-b", 262144]

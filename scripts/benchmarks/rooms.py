@@ -1,5 +1,6 @@
 """Rooms in each store, and what several listeners on NATS cost."""
 
+import os
 import subprocess
 import time
 
@@ -43,6 +44,15 @@ def nats_py(port, count):
 
 
 two_listeners.has_broker = nats_py.has_broker = True
+
+
+def messages_a_second(kind, count, size):
+    """In millions, in batches, from a member through JetStream to its listener's own program."""
+    port, env = harness.free_port(), os.environ | {"BENCH_NATS": _options("nats")[1]}
+    work = port, count, size, 1, 1
+    taker = harness.serve(port, program(f"{kind}_take", *work), stdout=PIPE, env=env)
+    spawn(*program(f"{kind}_give", *work))
+    return result(taker)
 
 
 def _audience(port, count, members):

@@ -174,6 +174,17 @@ ROWS = {
     ),
     "log": log_row("64 B lines of a log", 400),
     "log-thin": log_row("64 B lines of a log, at 1 MB/s", 12, rate=1_000_000),
+    "all-on": Row(
+        "64 B lines of a log through pipes, with `--state` at both ends",
+        "M lines/s",
+        {
+            name: partial(lines_a_second, pipes.stored(*flags), 400, wide=pipes.LOG, piped=True)
+            for name, flags in {
+                f"{OURS} --raw": [],
+                f"{OURS} --raw --compress, TLS": ["--compress", "--key", "KEY"],
+            }.items()
+        },
+    ),
     "metered": Row(
         "an idle month under TLS",
         "MB",
@@ -303,6 +314,17 @@ ROWS = {
             "nats-py, a message for each line": partial(
                 lines_a_second, rooms.nats_py, 100, size=1024
             ),
+        },
+    ),
+    "nats-library": Row(
+        "batch calls through JetStream, in M a second",
+        "",
+        {
+            name: lambda kind=kind: {
+                "of 64 B": rooms.messages_a_second(kind, 2_000_000, 64),
+                "of 16 KiB": rooms.messages_a_second(kind, 15_000, 16 << 10),
+            }
+            for name, kind in INTERFACES.items()
         },
     ),
     "nats-lone": Row(

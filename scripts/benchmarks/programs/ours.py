@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import itertools
+import os
 import sys
 import time
 
@@ -13,8 +14,12 @@ def _api():
     return importlib.import_module("chatterd_trio" + ".aio" * sys.argv[1].startswith("aio_"))
 
 
+def _room():
+    return {"relay": True, "nats": url} if (url := os.environ.get("BENCH_NATS")) else {}
+
+
 def _listen(port, **options):
-    return _api().listen(f"{HOST}:{port}", name="A", **options)
+    return _api().listen(f"{HOST}:{port}", name="A", **options, **_room())
 
 
 def _connect(port, name="B", **options):
@@ -78,7 +83,7 @@ def blocking_take(port, count, size, senders, batches):
 
     tally = Tally(count, size)
     got = tally.got
-    with blocking.listen(f"{HOST}:{port}", name="A") as hub:
+    with blocking.listen(f"{HOST}:{port}", name="A", **_room()) as hub:
         for event in (
             itertools.chain.from_iterable(iter(hub.receive_batch, None)) if batches else hub
         ):
