@@ -94,6 +94,8 @@ class Nats:
         path = self.ca
         try:
             context = ssl.create_default_context(cafile=path and os.fspath(path))
+            # From Python 3.13 it would refuse many a private CA that NATS' own clients take.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if (path := self.cert) is not None:
                 context.load_cert_chain(path, self.key, password="")
         except OSError as error:
