@@ -64,7 +64,8 @@ class Session:
         self._id = facts.id.hex()
         await self._client.subscribe(self._plan.subject("words", self._id), cb=self._take_word)
         await self.say([b""])  # which nobody heeds, and shows a missing permission now
-        await self._client.flush(math.ceil(self._timeout))
+        for _ in range(2):  # the first PING can overtake what nats-py has yet to write
+            await self._client.flush(math.ceil(self._timeout))
         self._raise_if_forbidden()
         return facts
 
