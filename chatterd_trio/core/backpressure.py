@@ -121,3 +121,13 @@ class Backpressure:
             return due
         members.drop(link, DropReason.STALLED)
         return now
+
+
+class StorePressure(Backpressure):
+    """With a store, all senders wait for its `free_bytes`, and none for a link."""
+
+    def obstacle(self, target: Link | None, size: int) -> Obstacle | None:
+        return Bound.SHARED if self.free_bytes(target) <= self._outgoing.batch.size else None
+
+    def line(self, target: Link | None) -> Link | None:
+        return None

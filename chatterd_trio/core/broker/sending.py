@@ -4,7 +4,7 @@ import math
 
 from ...wire.frames import to_bytes
 from ...wire.records import Record
-from ..backpressure import Backpressure, Bound, Obstacle
+from ..backpressure import Obstacle, StorePressure
 from ..flush import Flush
 from ..link import Link, LinkPhase
 from ..losses import Unconfirmed
@@ -86,7 +86,7 @@ class _Flush:
         return Unconfirmed({None: left} if left else {})
 
 
-class BrokerPressure(Backpressure):
+class BrokerPressure(StorePressure):
     def __init__(self, basis: Basis, outgoing: BrokerOutgoing) -> None:
         super().__init__(basis.terms, basis.members, outgoing)
         self._own = outgoing
@@ -94,12 +94,6 @@ class BrokerPressure(Backpressure):
 
     def free_bytes(self, target: Link | None) -> int:
         return self._limit - (self._own.bytes - self._own.confirmed_bytes)
-
-    def obstacle(self, target: Link | None, size: int) -> Obstacle | None:
-        return Bound.SHARED if self.free_bytes(None) <= self._own.batch.size else None
-
-    def line(self, target: Link | None) -> Link | None:
-        return None
 
     def make_space(self, obstacle: Obstacle, target: Link | None, now: float) -> float:
         self._own.seal(now)

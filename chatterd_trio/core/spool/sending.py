@@ -6,7 +6,7 @@ from typing import Final
 
 from ...wire import records
 from ...wire.records import Record
-from ..backpressure import Backpressure, Bound, Obstacle
+from ..backpressure import Obstacle, StorePressure
 from ..flush import Flush
 from ..link import Link, LinkPhase
 from ..losses import Unconfirmed
@@ -140,7 +140,7 @@ class _Flush:
         return None if is_done and not lost else Unconfirmed({}, lost, spooled)
 
 
-class SpoolPressure(Backpressure):
+class SpoolPressure(StorePressure):
     def __init__(
         self, terms: Terms, members: Members, outgoing: Outgoing, spool: Dispatch, limit: int
     ) -> None:
@@ -167,12 +167,6 @@ class SpoolPressure(Backpressure):
         if free <= 0 and (log is None or not log.cost):
             free = min(free + max(self._limit // _RESERVE_PART, _MIN_RESERVE), _FROM_RESERVE)
         return min(free, _MAX_UNSTORED - logs.unstored_cost)
-
-    def obstacle(self, target: Link | None, size: int) -> Obstacle | None:
-        return Bound.SHARED if self.free_bytes(target) <= self._outgoing.batch.size else None
-
-    def line(self, target: Link | None) -> Link | None:
-        return None
 
     def make_space(self, obstacle: Obstacle, target: Link | None, now: float) -> float:
         self._outgoing.seal(now)
